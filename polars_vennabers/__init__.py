@@ -1,0 +1,40 @@
+"""Exact Venn-Abers calibration as Polars expressions.
+
+Importing the package registers the ``venn_abers`` namespace on expressions.
+"""
+
+from polars_vennabers._diagnostics import (
+    brier_score,
+    calibration_error,
+    corp,
+    corp_decomposition,
+    log_loss,
+    reliability,
+)
+from polars_vennabers._fit import fit, fit_isotonic, fit_multiclass, fit_platt, fit_regression
+from polars_vennabers._namespace import VennAbersNamespace
+from polars_vennabers._native import VERSION
+from polars_vennabers._predict import most_likely, predict, predict_cross, steps
+from polars_vennabers._streaming import fit_streaming
+
+__version__: str = VERSION
+
+__all__ = [
+    "VennAbersNamespace",
+    "brier_score",
+    "calibration_error",
+    "corp",
+    "corp_decomposition",
+    "fit",
+    "fit_isotonic",
+    "fit_multiclass",
+    "fit_platt",
+    "fit_regression",
+    "fit_streaming",
+    "log_loss",
+    "most_likely",
+    "predict",
+    "predict_cross",
+    "reliability",
+    "steps",
+]

@@ -1,0 +1,207 @@
+"""Aggregations that measure how well probabilities fit their labels."""
+
+import polars as pl
+
+from polars_vennabers import _inputs, _options, _plugin
+from polars_vennabers._typing import Band, Column, Label, Loss
+
+_MAX_BINS = 1_000_000
+_MAX_RESAMPLES = 100_000
+
+
+def brier_score(
+    probability: Column, label: Column, *, event: Label | None = None, weight: Column | None = None
+) -> pl.Expr:
+    """Compute the mean squared error of probabilities, summed over classes for multiclass.
+
+    Like every diagnostic, it skips rows with a null, refuses NaN and probabilities outside
+    [0, 1], and has no value for a group without rows.
+
+    Parameters
+    ----------
+    probability
+        Probabilities of the event, a result of `predict`, or a struct with a field for each class.
+    label
+        Boolean, or 0 and 1, or any two values if `event` is given; for multiclass, the class.
+    event
+        The label that counts as the event.
+    weight
+        How much each row counts.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.25, 0.75], "label": [0, 1]})
+    >>> rows.select(va.brier_score("p", "label")).item()
+    0.0625
+    """
+    return _mean_loss("brier", probability, label, event, weight)
+
+
+def log_loss(
+    probability: Column, label: Column, *, event: Label | None = None, weight: Column | None = None
+) -> pl.Expr:
+    """Compute the mean negative log probability of the true label, without clipping.
+
+    Takes the arguments of [`brier_score`][polars_vennabers.brier_score].
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.5, 0.0], "label": [0, 1]})
+    >>> rows.select(va.log_loss("p", "label")).item()
+    inf
+    """
+    return _mean_loss("log", probability, label, event, weight)
+
+
+def calibration_error(
+    probability: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    bins: int = 10,
+) -> pl.Expr:
+    """Compute the count-weighted mean gap between probability and event rate.
+
+    Takes the arguments of [`reliability`][polars_vennabers.reliability], whose table it sums up.
+    For multiclass, this is the mean over classes.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.25, 0.25], "label": [0, 1]})
+    >>> rows.select(va.calibration_error("p", "label")).item()
+    0.25
+    """
+    measure = {"calibration_error": _options.integer("bins", bins, high=_MAX_BINS)}
+    return _diagnose(measure, probability, label, event, weight)
+
+
+def reliability(
+    probability: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    bins: int = 10,
+) -> pl.Expr:
+    """Compare probability and event rate in `bins` bins of equal width.
+
+    Bins are closed on the left, the last on both sides, and empty ones are left out. The other
+    arguments are those of [`brier_score`][polars_vennabers.brier_score].
+
+    Returns
+    -------
+    Expr
+        A list of structs of `mean_probability`, `event_rate` and `count`, and `class` for
+        multiclass. With `weight`, `count` is the sum of weights.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.25, 0.25, 1.0], "label": [0, 1, 1]})
+    >>> rows.select(va.reliability("p", "label", bins=2)).item().struct.unnest().rows()
+    [(0.25, 0.5, 2), (1.0, 1.0, 1)]
+    """
+    measure = {"reliability": _options.integer("bins", bins, high=_MAX_BINS)}
+    return _diagnose(measure, probability, label, event, weight)
+
+
+def corp(
+    probability: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    bands: Band | None = None,
+    level: float = 0.9,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> pl.Expr:
+    """Compute the CORP reliability curve: the isotonic fit of the labels on the probabilities.
+
+    Parameters
+    ----------
+    probability, label, event, weight
+        As for [`brier_score`][polars_vennabers.brier_score].
+    bands
+        `"consistency"` shows where the curve would lie if the probabilities were calibrated, and
+        `"confidence"` how much the curve itself varies.
+    level
+        The share of refits that lie within the band at each point.
+    resamples
+        The number of refits, each of which takes time in proportion to the distinct probabilities.
+    seed
+        The same seed and rows give the same bands.
+
+    Returns
+    -------
+    Expr
+        A list with a struct for each distinct `probability`, with its `estimate` and `count`;
+        `band_lower` and `band_upper` with `bands`; and `class` for multiclass.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.2, 0.4, 0.9], "label": [1, 0, 1]})
+    >>> rows.select(va.corp("p", "label")).item().struct.unnest().rows()
+    [(0.2, 0.5, 1), (0.4, 0.5, 1), (0.9, 1.0, 1)]
+    """
+    resampling = {
+        "band": bands,
+        "level": _options.fraction("level", level),
+        "resamples": _options.integer("resamples", resamples, high=_MAX_RESAMPLES),
+        "seed": _options.integer("seed", seed, low=0),
+    }
+    if bands is not None:
+        _options.choice("bands", bands, Band)
+    measure = {"corp": None if bands is None else resampling}
+    return _diagnose(measure, probability, label, event, weight)
+
+
+def corp_decomposition(
+    probability: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    loss: Loss = "brier",
+) -> pl.Expr:
+    """Split the mean `loss` into miscalibration - discrimination + uncertainty.
+
+    For multiclass, each part is the sum over classes, each against the rest. The other arguments
+    are those of [`brier_score`][polars_vennabers.brier_score].
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.25, 0.75], "label": [0, 1]})
+    >>> rows.select(va.corp_decomposition("p", "label")).item()
+    {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
+    """
+    _options.choice("loss", loss, Loss)
+    return _diagnose({"decomposition": loss}, probability, label, event, weight)
+
+
+def _diagnose(
+    measure: object, probability: Column, label: Column, event: Label | None, weight: Column | None
+) -> pl.Expr:
+    inputs = _inputs.labelled(_inputs.column("probability", probability), label, weight)
+    return _plugin.aggregate("diagnose", inputs, measure=measure, event=_options.event(event))
+
+
+def _mean_loss(
+    loss: Loss, probability: Column, label: Column, event: Label | None, weight: Column | None
+) -> pl.Expr:
+    # The plugin gives each row's loss and Polars adds them up, so the query streams.
+    inputs = _inputs.labelled(_inputs.column("probability", probability), label, weight)
+    named = _options.event(event)
+
+    def part(name: str) -> pl.Expr:
+        return _plugin.call("row_part", inputs, part=name, loss=loss, event=named)
+
+    mean = part("loss").mean()
+    if weight is not None:
+        mean /= part("weight").mean()
+    if named is None:
+        return mean
+    # No single morsel need hold all the labels.
+    others = part("non_event")
+    name = inputs[1].meta.output_name(raise_if_undetermined=False) or ""
+    return _plugin.call("if_binary", [mean, others.min(), others.max()], label=name, event=named)

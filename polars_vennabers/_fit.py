@@ -1,0 +1,233 @@
+"""Aggregations that give one calibrator for each group."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_vennabers import _inputs, _options, _plugin
+from polars_vennabers._native import MAX_PAIRED_CLASSES
+from polars_vennabers._typing import Column, Label, Method, Scores
+
+
+def fit(
+    score: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    min_samples: int = 1,
+) -> pl.Expr:
+    """Fit a binary Venn-Abers calibrator on rows that the model has not seen.
+
+    Rows with a null score, label or weight are skipped, as are rows of weight zero.
+
+    Parameters
+    ----------
+    score
+        Numbers that rise with the chance of the event. Only their order matters.
+    label
+        Boolean, or 0 and 1, or any two values if `event` is given.
+    event
+        The label that counts as the event.
+    weight
+        How many times each row counts. A new row counts once.
+    min_samples
+        A group with fewer rows gives a null calibrator.
+
+    Returns
+    -------
+    Expr
+        A struct of `n`, `events` and `payload`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [0.1, 0.4, 0.6, 0.9], "paid": ["no", "yes", "no", "yes"]})
+    >>> calibrator = rows.select(va.fit("score", "paid", event="yes")).item()
+    >>> calibrator["n"], calibrator["events"]
+    (4, 2)
+    """
+    return _fit_binary("binary", score, label, event, weight, min_samples)
+
+
+def fit_multiclass(
+    scores: Scores,
+    label: Column,
+    *,
+    method: Method = "ovo",
+    classes: Sequence[Label] | None = None,
+    weight: Column | None = None,
+    min_samples: int = 1,
+) -> pl.Expr:
+    """Fit a multiclass Venn-Abers calibrator.
+
+    Parameters
+    ----------
+    scores
+        A struct or list of columns named by class, a mapping from class to column, or an Array
+        or List column with `classes`. Rows need not sum to 1.
+    label
+        Each row's class, matched by name.
+    method
+        `"ovo"` calibrates each pair of at most 1,000 classes and couples the pairs; its scores
+        must be finite and not negative. `"ovr"` calibrates each class against the rest.
+    classes
+        The class at each position of an Array or List.
+    weight
+        How many times each row counts.
+    min_samples
+        A group with fewer rows gives a null calibrator.
+
+    Returns
+    -------
+    Expr
+        A struct of `n`, `counts` by class, the number of `pairs` or `classes`, and `payload`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [[0.8, 0.1, 0.1], [0.2, 0.7, 0.1]], "pet": ["cat", "dog"]})
+    >>> fit = va.fit_multiclass("p", "pet", classes=["cat", "dog", "fish"])
+    >>> rows.select(fit).item()["counts"]
+    {'cat': 1, 'dog': 1, 'fish': 0}
+    """
+    _options.choice("method", method, Method)
+    packed, named = _inputs.scores("scores", scores), _options.classes(classes)
+    if method == "ovo" and (count := len(packed.names or named or ())) > MAX_PAIRED_CLASSES:
+        raise ValueError(
+            f"one-vs-one takes at most {MAX_PAIRED_CLASSES:,} classes, found {count}; "
+            'use one-vs-rest, `method="ovr"`'
+        )
+    return _fit(_inputs.labelled(packed.expr, label, weight), method, min_samples, classes=named)
+
+
+def fit_regression(
+    score: Column,
+    outcome: Column,
+    *,
+    m: int | None = None,
+    epsilon: float | None = None,
+    bounds: tuple[float, float] | None = None,
+    min_samples: int = 1,
+) -> pl.Expr:
+    """Fit a Venn-Abers regression calibrator.
+
+    Its bounds bracket a calibrated mean. They are no prediction interval for the outcome.
+
+    Parameters
+    ----------
+    score
+        The model's predictions.
+    outcome
+        The true values, all finite.
+    m
+        Clip outcomes to the `m`-th smallest and largest, which needs `2 * m + 1` rows. It is 1
+        unless one of `m`, `epsilon` and `bounds` is given.
+    epsilon
+        Choose `m` so that a new outcome would be clipped with at most this probability.
+    bounds
+        Known limits of every outcome. Nothing is clipped, and `m` and `epsilon` are stored as 0.
+    min_samples
+        A group with fewer rows gives a null calibrator.
+
+    Returns
+    -------
+    Expr
+        A struct of `n`, `m`, the effective `epsilon`, the range `a` to `b`, and `payload`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"guess": [1, 2, 3, 4, 5], "price": [10, 30, 20, 40, 900]})
+    >>> calibrator = rows.select(va.fit_regression("guess", "price", m=2)).item()
+    >>> calibrator["a"], calibrator["b"]
+    (20.0, 40.0)
+    """
+    inputs = _inputs.labelled(_inputs.column("score", score), outcome, None, "outcome")
+    return _fit(inputs, {"regression": _moderation(m, epsilon, bounds)}, min_samples)
+
+
+def fit_isotonic(
+    score: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    min_samples: int = 1,
+) -> pl.Expr:
+    """Fit isotonic regression, a baseline that is linear between its knots and flat outside.
+
+    Takes the arguments of [`fit`][polars_vennabers.fit].
+
+    Returns
+    -------
+    Expr
+        A struct of `n`, `events`, the number of `knots`, and `payload`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [1, 2, 3, 4], "label": [0, 1, 0, 1]})
+    >>> fit = va.fit_isotonic("score", "label")
+    >>> rows.select(va.predict("score", fit)).unnest("score")["probability"].to_list()
+    [0.0, 0.5, 0.5, 1.0]
+    """
+    return _fit_binary("isotonic", score, label, event, weight, min_samples)
+
+
+def fit_platt(
+    score: Column,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    min_samples: int = 1,
+) -> pl.Expr:
+    """Fit Platt scaling, a baseline that is `logistic(slope * score + intercept)`.
+
+    Takes the arguments of [`fit`][polars_vennabers.fit]. Scores must be finite.
+
+    Returns
+    -------
+    Expr
+        A struct of `n`, `events`, `slope`, `intercept` and `payload`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [-1, -1, 1, 1], "label": [0, 0, 1, 1]})
+    >>> round(rows.select(va.fit_platt("score", "label")).item()["slope"], 4)
+    1.0986
+    """
+    return _fit_binary("platt", score, label, event, weight, min_samples)
+
+
+def _fit(inputs: list[pl.Expr], method: object, min_samples: int, **options: Any) -> pl.Expr:
+    min_samples = _options.integer("min_samples", min_samples)
+    return _plugin.aggregate("fit", inputs, method=method, min_samples=min_samples, **options)
+
+
+def _fit_binary(
+    method: str,
+    score: Column,
+    label: Column,
+    event: Label | None,
+    weight: Column | None,
+    min_samples: int,
+) -> pl.Expr:
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight)
+    return _fit(inputs, method, min_samples, event=_options.event(event))
+
+
+def _moderation(m: object, epsilon: object, bounds: Any) -> dict[str, object]:
+    options = {"m": m, "epsilon": epsilon, "bounds": bounds}
+    given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"found {' and '.join(given)}; give only one of `m`, `epsilon`, `bounds`")
+    if epsilon is not None:
+        return {"epsilon": _options.fraction("epsilon", epsilon)}
+    if bounds is None:
+        return {"m": 1 if m is None else _options.integer("m", m)}
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise TypeError(f"`bounds` is {bounds!r}; give a pair of numbers, (low, high)")
+    low, high = (_options.number("bounds", bound) for bound in bounds)
+    if not -math.inf < low < high < math.inf:
+        raise ValueError(f"`bounds` is {bounds!r}; give two finite numbers, the lower one first")
+    return {"bounds": (low, high)}

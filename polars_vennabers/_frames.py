@@ -1,0 +1,66 @@
+"""Frames of calibrators, and how they travel into a query."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+
+def calibrator_column(argument: str, frame: pl.DataFrame) -> str:
+    """Find the one calibrator column by its dtype."""
+    found = [
+        name
+        for name, dtype in frame.schema.items()
+        if isinstance(dtype, pl.Struct) and pl.Field("payload", pl.Binary) in dtype.fields
+    ]
+    if not found:
+        raise TypeError(
+            f"`{argument}` has no calibrator among its columns {frame.columns}; "
+            "pass what a fit returned, without unnesting it"
+        )
+    if len(found) > 1:
+        raise ValueError(f"`{argument}` has several calibrator columns, {found}; select one")
+    return found[0]
+
+
+def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
+    """Give calibrators that are data as a frame, and None for a column of the query."""
+    if isinstance(calibrators, pl.DataFrame):
+        return calibrators
+    if isinstance(calibrators, pl.Series):
+        return calibrators.to_frame()
+    if isinstance(calibrators, str | pl.Expr):
+        return None
+    if isinstance(calibrators, pl.LazyFrame):
+        raise TypeError(
+            f"`{argument}` is a LazyFrame; collect it, or join it and name its calibrator column"
+        )
+    raise TypeError(
+        f"`{argument}` is of type {type(calibrators).__name__}; "
+        "give a DataFrame, Series, column name or expression of calibrators"
+    )
+
+
+def implode(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
+    """Pack the calibrator, fold and key columns into one value.
+
+    Only such a literal reaches every morsel of a streaming query whole and uncopied.
+    """
+    calibrator = calibrator_column(argument, frame)
+    named = [(name, "by") for name in by]
+    for name, option in named if fold is None else [(fold, "fold"), *named]:
+        if name not in frame.columns or name == calibrator:
+            raise ValueError(
+                f"`{option}` names {name!r}, but `{argument}` has the columns {frame.columns}; "
+                "fit with a `group_by` on that column, or correct the name"
+            )
+    if not by and (frame.height == 0 or (frame.height > 1 and fold is None)):
+        fix = "name their key columns with `by=`" if argument != "fallback" else "pass just one"
+        fix = fix if frame.height else "check the filter or file that it came from"
+        raise ValueError(f"`{argument}` has {frame.height} calibrators; {fix}")
+
+    columns = [frame[name] for name in [calibrator, *([] if fold is None else [fold]), *by]]
+    if objects := [item.name for item in columns if item.dtype == pl.Object]:
+        raise TypeError(f"`{argument}` has the Object columns {objects}; cast them to String")
+    # Categories would be hashed again each time that they cross into the plugin.
+    plain = [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in columns]
+    return pl.DataFrame(plain).to_struct(calibrator).rechunk().implode()

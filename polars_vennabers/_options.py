@@ -1,0 +1,74 @@
+"""Checks of options, made when an expression is built."""
+
+import enum
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, get_args
+
+import polars as pl
+
+
+def choice(option: str, value: object, choices: Any) -> None:
+    """Refuse a value that the `Literal` type `choices` lacks."""
+    allowed = get_args(choices)
+    if not (isinstance(value, str) and value in allowed):
+        listed = ", ".join(map(repr, allowed))
+        raise ValueError(f"`{option}` is {value!r}; choose one of {listed}")
+
+
+def integer(option: str, value: object, low: int = 1, high: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"`{option}` is {value!r}; give a whole number")
+    if not low <= int(value) <= high:
+        limit = f"at least {low}" if int(value) < low else f"at most {high:,}"
+        raise ValueError(f"`{option}` is {value}; give a whole number of {limit}")
+    return int(value)
+
+
+def number(option: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        raise TypeError(f"`{option}` is {value!r}; give a number")
+    return float(value)
+
+
+def fraction(option: str, value: object) -> float:
+    if not 0 < (share := number(option, value)) < 1:
+        raise ValueError(f"`{option}` is {value}; give a number strictly between 0 and 1")
+    return share
+
+
+def name(option: str, value: Any) -> str:
+    """Spell a label, class or fold as the text by which it is matched."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if value is None or (isinstance(value, pl.Expr | Iterable) and not isinstance(value, str)):
+        raise TypeError(f"`{option}` has {value!r}; give a single text, number or Boolean")
+    if "\0" in (text := str(value)):
+        raise ValueError(f"`{option}` has {text!r}; remove the NUL character")
+    return text
+
+
+def names(option: str, values: Iterable[Any]) -> list[str]:
+    if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+        raise TypeError(f"`{option}` is {values!r}; give a list of names")
+    spelt = [name(option, value) for value in values]
+    if repeated := [text for text, count in Counter(spelt).items() if count > 1]:
+        raise ValueError(f"`{option}` has {repeated} more than once; give each name once")
+    return spelt
+
+
+def event(value: object) -> str | None:
+    return None if value is None else name("event", value)
+
+
+def classes(values: Iterable[Any] | None) -> list[str] | None:
+    return None if values is None else names("classes", values)
+
+
+def keys(by: object) -> list[str]:
+    columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(column, str) for column in columns):
+        raise TypeError(f"`by` is {by!r}; give the name of a column, or a list of names")
+    return names("by", columns)

@@ -1,0 +1,222 @@
+"""Elementwise expressions that apply calibrators and read them."""
+
+import pickle
+import uuid
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_vennabers import _frames, _inputs, _native, _options, _plugin
+from polars_vennabers._typing import (
+    Calibrators,
+    Column,
+    FoldScores,
+    Keys,
+    Label,
+    Loss,
+    Merge,
+    Scores,
+)
+
+
+def predict(
+    score: Scores,
+    calibrator: Calibrators,
+    *,
+    by: Keys | None = None,
+    fallback: Calibrators | None = None,
+    classes: Sequence[Label] | None = None,
+    loss: Loss | None = None,
+    merge: Merge | None = None,
+    details: bool = False,
+) -> pl.Expr:
+    """Calibrate new scores.
+
+    A null score gives null and a NaN score gives NaN. No row's value raises an error.
+
+    Parameters
+    ----------
+    score
+        Scores of the model that the calibrator was fitted for; for multiclass, in any form that
+        [`fit_multiclass`][polars_vennabers.fit_multiclass] takes.
+    calibrator
+        A DataFrame with one calibrator column, a Series of length 1, or a column or expression
+        of calibrators.
+    by
+        Key columns that both frames have. Each row gets its key's calibrator, without a join.
+    fallback
+        The calibrator for rows that have none, or a null one. Without it they give null.
+    classes
+        The class at each position of an Array or List of scores.
+    loss
+        How a pair of bounds becomes a probability: `"log"` (the default) or `"brier"`.
+    merge
+        How regression bounds become a prediction: `"weighted"` (the default), `"minimax"` or
+        `"midpoint"`.
+    details
+        Add a field `details` that lists the binary results behind each row.
+
+    Returns
+    -------
+    Expr
+        A struct of Float64: `lower`, `upper` and `probability` for a binary calibrator; `lower`,
+        `upper` and `prediction` for regression; a field for each class for multiclass; and
+        `probability` for isotonic and Platt.
+
+    Examples
+    --------
+    >>> held_out = pl.DataFrame({"score": [0.1, 0.35, 0.4, 0.8], "label": [0, 0, 1, 1]})
+    >>> calibrator = held_out.select(va.fit("score", "label"))
+    >>> pl.DataFrame({"score": [0.9]}).select(va.predict("score", calibrator)).item()
+    {'lower': 0.666..., 'upper': 1.0, 'probability': 0.7...}
+    """
+    packed = _inputs.scores("score", score)
+    known = [] if packed.names is None else [packed.names]
+    sources = {"calibrator": calibrator, "fallback": fallback}
+    options = _checked(classes, loss, merge, details)
+    return _predict(packed.expr, sources, _options.keys(by), None, options, None, known)
+
+
+def predict_cross(
+    scores: FoldScores,
+    calibrators: Calibrators,
+    *,
+    fold: str = "fold",
+    by: Keys | None = None,
+    fallback: Calibrators | None = None,
+    classes: Sequence[Label] | None = None,
+    loss: Loss | None = None,
+    merge: Merge | None = None,
+    details: bool = False,
+) -> pl.Expr:
+    """Calibrate each fold model's scores with that fold's calibrator, and merge the folds.
+
+    The result and the other options are those of [`predict`][polars_vennabers.predict].
+
+    Parameters
+    ----------
+    scores
+        A mapping from fold to the scores of the model that was trained without that fold, or a
+        struct with a field for each fold. Folds match by name.
+    calibrators
+        A DataFrame with a calibrator for each fold (and key), or a column that holds the
+        imploded `struct(fold, calibrator)`.
+    fold
+        The column or field of `calibrators` that names the folds.
+    by
+        Key columns that both frames have.
+    fallback
+        Calibrators by fold, for keys that lack a fold or have a null calibrator in one.
+    classes
+        The class at each position of an Array or List of scores.
+    loss
+        `"log"` (the default) or `"brier"`.
+    merge
+        `"weighted"` (the default), `"minimax"` or `"midpoint"`.
+    details
+        Add a field `details` that lists each fold's results.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"fold": [0, 0, 1, 1], "score": [1, 3, 2, 4], "label": [0, 1, 0, 1]})
+    >>> by_fold = rows.group_by("fold").agg(va.fit("score", "label"))
+    >>> new = pl.DataFrame({"first": [2], "second": [3]})
+    >>> new.select(va.predict_cross({0: "first", 1: "second"}, by_fold)).item()
+    {'lower': 0.0, 'upper': 1.0, 'probability': 0.5}
+    """
+    if not isinstance(fold, str):
+        raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
+    if fold in (keys := _options.keys(by)):
+        raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
+    packed, known = _inputs.fold_scores(scores)
+    sources = {"calibrators": calibrators, "fallback": fallback}
+    options = _checked(classes, loss, merge, details)
+    return _predict(packed.expr, sources, keys, fold, options, packed.names, known)
+
+
+def steps(calibrator: Calibrators) -> pl.Expr:
+    """List each calibrator's steps, for audit and export.
+
+    A score gets the bounds of the last step whose `score_from` it has reached. One-vs-one steps
+    are over `event / (event + non_event)` of the two classes' scores. An isotonic calibrator's
+    probability runs from `lower` at `score_from` to `upper` at the next step.
+
+    Parameters
+    ----------
+    calibrator
+        A column of calibrators, or a DataFrame or Series that holds them.
+
+    Returns
+    -------
+    Expr
+        A list of structs of `score_from`, `lower` and `upper`, with `event` and `non_event` as
+        they apply.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [1.0], "label": [1]})
+    >>> rows.select(va.steps(va.fit("score", "label"))).item().struct.unnest().rows()
+    [(-inf, 0.0, 1.0), (1.0, 0.5, 1.0)]
+    """
+    if (frame := _frames.as_frame("calibrator", calibrator)) is not None:
+        calibrator = frame[_frames.calibrator_column("calibrator", frame)]
+    return _plugin.call("steps", [_inputs.column("calibrator", calibrator)])
+
+
+def most_likely(result: Column) -> pl.Expr:
+    """Give the most probable class of a multiclass result, as an Enum.
+
+    The first class wins a tie. A null or NaN result gives null.
+
+    Examples
+    --------
+    >>> results = pl.DataFrame({"p": [{"cat": 0.3, "dog": 0.7}, {"cat": 0.5, "dog": 0.5}]})
+    >>> results.select(va.most_likely("p"))["p"].to_list()
+    ['dog', 'cat']
+    """
+    return _plugin.call("most_likely", [_inputs.column("result", result)])
+
+
+def _checked(
+    classes: Sequence[Label] | None, loss: Loss | None, merge: Merge | None, details: object
+) -> dict[str, object]:
+    for option, value, choices in [("loss", loss, Loss), ("merge", merge, Merge)]:
+        if value is not None:
+            _options.choice(option, value, choices)
+    if not isinstance(details, bool):
+        raise TypeError(f"`details` is {details!r}; give True or False")
+    return {"classes": _options.classes(classes), "loss": loss, "merge": merge, "details": details}
+
+
+def _predict(
+    scores: pl.Expr,
+    sources: dict[str, Calibrators | None],
+    by: list[str],
+    fold: str | None,
+    options: dict[str, object],
+    known_folds: list[str] | None,
+    known_classes: list[list[str]],
+) -> pl.Expr:
+    inputs = [scores, *map(pl.col, by)]
+    tokens: list[str | None] = []
+    options = {**options, "fold": fold, "keys": len(by), "tokens": tokens}
+    for argument, source in sources.items():
+        if argument == "fallback" and source is None:
+            continue
+        keys = [] if argument == "fallback" else by
+        if (frame := _frames.as_frame(argument, source)) is None:
+            if keys:
+                raise ValueError(
+                    f"`by` looks keys up in a DataFrame, but `{argument}` is a column; "
+                    "leave `by` out, or pass the frame of calibrators"
+                )
+            tokens.append(None)
+            inputs.append(_inputs.column(argument, source))
+            continue
+        packed = _frames.implode(argument, frame, fold, keys)
+        # The plugin keeps the decoded frame under this token, for every morsel to find.
+        token = uuid.uuid4().hex
+        _native.check_frame(packed, token, pickle.dumps(options), known_folds, known_classes)
+        tokens.append(token)
+        inputs.append(pl.lit(packed).first())
+    return _plugin.call("predict", inputs, **options)

@@ -1,0 +1,82 @@
+"""The binary fit over a LazyFrame that need not fit in memory."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from polars_vennabers import _inputs, _passes
+from polars_vennabers._typing import Column, Keys, Label
+
+
+def fit_streaming(
+    lazy_frame: pl.LazyFrame,
+    score: Column,
+    label: Column,
+    *,
+    by: Keys | None = None,
+    event: Label | None = None,
+    weight: Column | None = None,
+    min_samples: int = 1,
+) -> pl.DataFrame:
+    """Fit binary calibrators in a few streaming passes, with the bytes that `fit` gives.
+
+    Shows progress on a terminal, and stops on Ctrl-C.
+
+    Parameters
+    ----------
+    lazy_frame
+        A query that gives the same rows, in any order, each time that it runs.
+    score, label, event, weight, min_samples
+        As for [`fit`][polars_vennabers.fit].
+    by
+        Key columns, for one calibrator a key.
+
+    Returns
+    -------
+    DataFrame
+        The sorted keys and a `calibrator` column.
+
+    Examples
+    --------
+    >>> rows = pl.LazyFrame({"score": [0.1, 0.4, 0.6, 0.9], "label": [0, 1, 0, 1]})
+    >>> in_memory = rows.select(calibrator=va.fit("score", "label")).collect()
+    >>> va.fit_streaming(rows, "score", "label").equals(in_memory)
+    True
+    """
+    if not isinstance(lazy_frame, pl.LazyFrame | pl.DataFrame):
+        raise TypeError(
+            f"`lazy_frame` is of type {type(lazy_frame).__name__}; "
+            "give a LazyFrame, such as `pl.scan_parquet(path)`"
+        )
+    frame, keys = lazy_frame.lazy(), _passes.key_names(by)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight)
+    empty_inputs = [_empty(frame, column) for column in inputs]
+    # Numbered, because one column may serve twice, as key and as label.
+    columns = [*map(pl.col, keys), *inputs]
+    rows = frame.select(column.alias(str(at)) for at, column in enumerate(columns))
+    total = None
+
+    def batches(number: int) -> Iterator[pl.DataFrame]:
+        nonlocal total
+        seen = 0
+        with _passes.progress(f"pass {number}", total, " rows") as progress:
+            for batch in rows.collect_batches(maintain_order=False, engine="streaming"):
+                yield batch
+                seen += batch.height
+                progress.update(batch.height)
+        total = seen
+
+    def run(one_pass: _passes.Pass) -> bytes:
+        return one_pass.count(batches(one_pass.number))
+
+    def find_keys() -> pl.DataFrame:
+        return frame.select(keys).unique().collect(engine="streaming")
+
+    return _passes.fit(empty_inputs, find_keys if keys else None, run, event, min_samples)
+
+
+def _empty(frame: pl.LazyFrame, column: pl.Expr) -> pl.Series:
+    schema = frame.select(column).collect_schema()
+    if len(schema) != 1:
+        raise ValueError(f"{column} selects the columns {schema.names()}; select exactly one")
+    return pl.DataFrame(schema=schema).to_series()

@@ -1,0 +1,83 @@
+//! An exact diagram without a full sort.
+//!
+//! Only corners at most one event above the hull can start or end a tangent. So rows are counted
+//! in ordered buckets, and only buckets that might come that close are sorted.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::diagram::{Diagram, pool_ties};
+use super::grid::Grid;
+use super::hull::{lower_hull, reaches, totals};
+use super::mass::BinaryMass;
+use super::rows::{self, PARALLEL_ROWS, Rows};
+
+const ROWS_PER_BUCKET: usize = 32;
+const SAMPLE_SIZE: usize = 1 << 15;
+/// Each part counts into a table of its own, so more parts would cost more than they save.
+const MAX_PARTS: usize = 8;
+
+pub fn diagram<M: BinaryMass>(rows: Rows) -> Diagram<M> {
+    if rows.len() < PARALLEL_ROWS {
+        Diagram::from_sorted(&rows.sorted())
+    } else {
+        pruned(rows, ROWS_PER_BUCKET)
+    }
+}
+
+pub fn pruned<M: BinaryMass>(rows: Rows, rows_per_bucket: usize) -> Diagram<M> {
+    let stride = (rows.len() / SAMPLE_SIZE).max(rows_per_bucket) | 1;
+    let mut sample: Vec<f64> = rows.scores.iter().step_by(stride).copied().collect();
+    sample.sort_unstable_by(f64::total_cmp);
+    let grid = Grid::new(&sample, rows.len() / rows_per_bucket);
+
+    let part = rows.len().div_ceil(rayon::current_num_threads().min(MAX_PARTS)).max(1);
+    let parts: Vec<Range<usize>> =
+        (0..rows.len()).step_by(part).map(|start| start..rows.len().min(start + part)).collect();
+
+    let count = |part: &Range<usize>| {
+        let mut masses = vec![M::default(); grid.cells()];
+        for row in part.clone() {
+            let mass = &mut masses[grid.cell(rows.scores[row])];
+            *mass = *mass + M::of(rows.signed_weight(row));
+        }
+        masses
+    };
+    let add = |a: Vec<M>, b: Vec<M>| a.into_iter().zip(b).map(|(a, b)| a + b).collect();
+    let masses = parts.par_iter().map(count).reduce_with(add).unwrap_or_default();
+
+    let near = near_hull(&masses);
+    let keep = |part: &Range<usize>| {
+        part.clone().filter(|&row| near[grid.cell(rows.scores[row])]).map(|row| rows.case(row))
+    };
+    let kept = rows::sorted(parts.par_iter().flat_map_iter(keep).collect());
+
+    let mut diagram = Diagram::with_capacity(kept.len());
+    let mut points = pool_ties(&kept, M::of);
+    for (&mass, &near) in masses.iter().zip(&near).filter(|(mass, _)| **mass != M::default()) {
+        if near {
+            diagram.take(&mut points, mass);
+        } else {
+            diagram.pool(mass);
+        }
+    }
+    diagram
+}
+
+/// For each bucket, whether a corner in it or at its ends might be within one event of the hull.
+///
+/// The hull of the bucket ends is on or above the true one, and a bucket's path is lowest if all
+/// its non-events come first.
+pub fn near_hull<M: BinaryMass>(masses: &[M]) -> Vec<bool> {
+    let margin = M::of(1.0) - M::of(-1.0);
+    let mut near = Vec::with_capacity(masses.len());
+    for edge in lower_hull(totals(masses.iter().copied())).windows(2) {
+        let mut total = edge[0].total;
+        for &mass in &masses[edge[0].index..edge[1].index] {
+            near.push(reaches(total + mass.non_events() - margin, edge));
+            total = total + mass;
+        }
+    }
+    near
+}

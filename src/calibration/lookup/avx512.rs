@@ -1,0 +1,33 @@
+//! Eight edges a compare.
+
+use std::arch::x86_64::*;
+
+use super::{Index, search};
+
+/// Proof that the CPU has AVX-512.
+#[derive(Debug, Clone, Copy)]
+pub struct Avx512(());
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let found = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt");
+        found.then_some(Self(()))
+    }
+
+    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
+        // SAFETY: only `detect` makes a `Self`, and it found these features.
+        unsafe { rank(index, scores, ranks) }
+    }
+}
+
+#[target_feature(enable = "avx512f,avx512dq,bmi2,popcnt")]
+fn rank<'a>(index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
+    search(index, scores, ranks, |edges: &[f64; 8], score| {
+        // SAFETY: the array holds the eight floats that this reads.
+        let edges = unsafe { _mm512_loadu_pd(edges.as_ptr()) };
+        _mm512_cmp_pd_mask::<_CMP_LE_OQ>(edges, _mm512_set1_pd(score)).count_ones()
+    });
+}

@@ -1,0 +1,152 @@
+//! Weights and label sums as integers.
+//!
+//! Integer sums do not depend on the order of the rows, and cross-multiplication finds equal
+//! slopes equal. That is why a fit gives the same bytes however its rows are split up.
+
+use std::cmp::Ordering;
+use std::ops::{Add, Neg, Sub};
+
+use ethnum::I256;
+use serde::{Deserialize, Serialize};
+
+/// The largest total weight of one group, which keeps fixed-point sums within an `i128`.
+pub const MAX_TOTAL_WEIGHT: f64 = 1e18;
+
+/// The total weight and label sum of some rows: a vector whose slope is their mean label.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mass<W, S> {
+    pub weight: W,
+    pub sum: S,
+}
+
+/// Rows and events.
+pub type Counts = Mass<i64, i64>;
+/// The weight of rows and of events, in units of 2⁻⁶⁴.
+pub type Weighted = Mass<i128, i128>;
+/// Rows and fixed-point outcomes, scaled so that `weight * sum` fits an `i128`.
+pub type Outcomes = Mass<i64, i128>;
+
+impl<W: Add<Output = W>, S: Add<Output = S>> Add for Mass<W, S> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { weight: self.weight + other.weight, sum: self.sum + other.sum }
+    }
+}
+
+impl<W: Sub<Output = W>, S: Sub<Output = S>> Sub for Mass<W, S> {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { weight: self.weight - other.weight, sum: self.sum - other.sum }
+    }
+}
+
+/// Negates the labels, which turns a lower bound into an upper bound.
+impl<W, S: Neg<Output = S>> Neg for Mass<W, S> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { weight: self.weight, sum: -self.sum }
+    }
+}
+
+pub trait Slope:
+    Copy
+    + Default
+    + PartialEq
+    + Send
+    + Sync
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Neg<Output = Self>
+{
+    /// The sign of the cross product, which orders the slopes of two masses of positive weight.
+    fn cmp_slope(self, other: Self) -> Ordering;
+    fn slope(self) -> f64;
+}
+
+impl Slope for Counts {
+    fn cmp_slope(self, other: Self) -> Ordering {
+        let product = |a: i64, b: i64| i128::from(a) * i128::from(b);
+        product(self.sum, other.weight).cmp(&product(other.sum, self.weight))
+    }
+
+    fn slope(self) -> f64 {
+        self.sum as f64 / self.weight as f64
+    }
+}
+
+impl Slope for Weighted {
+    fn cmp_slope(self, other: Self) -> Ordering {
+        let product = |a: i128, b: i128| I256::new(a).wrapping_mul(I256::new(b));
+        product(self.sum, other.weight).cmp(&product(other.sum, self.weight))
+    }
+
+    fn slope(self) -> f64 {
+        self.sum as f64 / self.weight as f64
+    }
+}
+
+impl Slope for Outcomes {
+    fn cmp_slope(self, other: Self) -> Ordering {
+        (self.sum * i128::from(other.weight)).cmp(&(other.sum * i128::from(self.weight)))
+    }
+
+    fn slope(self) -> f64 {
+        self.sum.div_euclid(self.weight.into()) as f64
+    }
+}
+
+/// The mass of rows with binary labels.
+pub trait BinaryMass: Slope {
+    /// One row, from its weight, which is negated for a non-event.
+    fn of(signed_weight: f64) -> Self;
+    fn non_events(self) -> Self;
+}
+
+impl BinaryMass for Counts {
+    fn of(signed_weight: f64) -> Self {
+        Self { weight: 1, sum: (signed_weight > 0.0).into() }
+    }
+
+    fn non_events(self) -> Self {
+        Self { weight: self.weight - self.sum, sum: 0 }
+    }
+}
+
+impl Weighted {
+    pub const UNIT: f64 = (1u128 << 64) as f64;
+}
+
+impl BinaryMass for Weighted {
+    fn of(signed_weight: f64) -> Self {
+        let weight = ((signed_weight.abs() * Self::UNIT) as i128).max(1);
+        Self { weight, sum: if signed_weight > 0.0 { weight } else { 0 } }
+    }
+
+    fn non_events(self) -> Self {
+        Self { weight: self.weight - self.sum, sum: 0 }
+    }
+}
+
+/// Multiplication by a power of two that may itself be too large or small for an `f64`.
+#[derive(Debug, Clone, Copy)]
+pub struct Scale(f64, f64);
+
+impl Scale {
+    /// The scale that brings `magnitude` just below `2^bits`.
+    pub fn fitting(magnitude: f64, bits: u32) -> Self {
+        let exponent = bits as i32 - ((magnitude.abs().to_bits() >> 52) as i32 - 1022);
+        let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
+        Self(power(exponent / 2), power(exponent - exponent / 2))
+    }
+
+    pub fn apply(self, value: f64) -> f64 {
+        value * self.0 * self.1
+    }
+
+    pub fn undo(self, value: f64) -> f64 {
+        value / self.0 / self.1
+    }
+}

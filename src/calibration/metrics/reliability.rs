@@ -1,0 +1,41 @@
+//! The reliability table over bins of equal width.
+
+use crate::calibration::rows::Rows;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Bin {
+    pub mean_probability: f64,
+    pub event_rate: f64,
+    pub weight: f64,
+}
+
+/// The bins that hold rows. Each is closed on the left, and the last on both sides.
+pub fn table(rows: Rows, bins: usize) -> Vec<Bin> {
+    let edge = |bin: usize| bin as f64 / bins as f64;
+    let mut sums = vec![[0.0; 3]; bins];
+    for (row, (&probability, &event)) in rows.scores.iter().zip(rows.events).enumerate() {
+        // The product can round across an edge: 0.29 * 100 is below 29.
+        let guess = (probability * bins as f64) as usize;
+        let bin = guess + usize::from(probability >= edge(guess + 1))
+            - usize::from(probability < edge(guess));
+        let [probabilities, events, weights] = &mut sums[bin.min(bins - 1)];
+        let weight = rows.weight(row);
+        *probabilities += weight * probability;
+        *events += weight * f64::from(event);
+        *weights += weight;
+    }
+    let bin = |[probabilities, events, weight]: [f64; 3]| {
+        (weight > 0.0).then(|| Bin {
+            mean_probability: probabilities / weight,
+            event_rate: events / weight,
+            weight,
+        })
+    };
+    sums.into_iter().filter_map(bin).collect()
+}
+
+/// The weighted mean gap between probability and event rate.
+pub fn calibration_error(bins: &[Bin]) -> f64 {
+    let gaps = bins.iter().map(|bin| bin.weight * (bin.mean_probability - bin.event_rate).abs());
+    gaps.sum::<f64>() / bins.iter().map(|bin| bin.weight).sum::<f64>()
+}

@@ -1,0 +1,91 @@
+//! The definition, computed naively, and the inputs that the property tests share.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::rows::Rows;
+use super::steps::Staircase;
+
+pub fn config() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() }
+}
+
+/// The isotonic fit at a new row, by pooling adjacent violators among `(score, label, weight)`.
+pub fn isotonic_at(cases: &[(f64, f64, f64)], score: f64, label: f64) -> f64 {
+    let mut cases = [cases, &[(score, label, 1.0)]].concat();
+    cases.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap());
+    let mut blocks: Vec<(f64, f64, f64)> = Vec::new();
+    for ties in cases.chunk_by(|a, b| a.0 == b.0) {
+        let mut sum: f64 = ties.iter().map(|case| case.1 * case.2).sum();
+        let mut weight: f64 = ties.iter().map(|case| case.2).sum();
+        while let Some(last) = blocks.pop_if(|last| last.1 / last.2 >= sum / weight) {
+            (sum, weight) = (sum + last.1, weight + last.2);
+        }
+        blocks.push((ties[0].0, sum, weight));
+    }
+    let (_, sum, weight) = blocks.iter().find(|block| block.0 >= score).unwrap();
+    sum / weight
+}
+
+pub fn at(stairs: &Staircase, score: f64) -> f64 {
+    stairs.0.iter().rfind(|step| step.from <= score).unwrap().value
+}
+
+/// Every score, its neighbours, and the extremes.
+pub fn probes(scores: &[f64]) -> Vec<f64> {
+    let around = scores.iter().flat_map(|&score| [score.next_down(), score, score.next_up()]);
+    around.chain([f64::NEG_INFINITY, -0.0, 0.0, f64::INFINITY]).collect()
+}
+
+/// Increasing maps from the unit interval to awkward scores.
+pub fn shape() -> impl Strategy<Value = fn(f64) -> f64> {
+    const EDGES: [f64; 9] =
+        [f64::NEG_INFINITY, f64::MIN, -5e-324, -0.0, 0.0, 5e-324, 1.0, f64::MAX, f64::INFINITY];
+    let shapes: Vec<fn(f64) -> f64> = vec![
+        |u| u,
+        |u| (u * 5.0).floor(),
+        |u| (u * 200.0).round() - 100.0,
+        |u| (u / (1.0 - u)).ln(),
+        |u| u.powi(200),
+        |u| 1.0 - (1.0 - u).powi(20),
+        |u| 1e9 + u * 1e-5,
+        |u| EDGES[(u * 9.0) as usize],
+        |_| 0.5,
+    ];
+    prop::sample::select(shapes)
+}
+
+#[derive(Debug, Clone)]
+pub struct Sample {
+    pub scores: Vec<f64>,
+    pub events: Vec<bool>,
+    pub weights: Option<Vec<f64>>,
+}
+
+impl Sample {
+    pub fn any(max_rows: usize) -> impl Strategy<Value = Self> {
+        let rates: Vec<fn(f64) -> f64> =
+            vec![|u| u, |u| 1.0 - u, |u| u.round(), |u| u / 20.0, |_| 0.5, |_| 0.0, |_| 1.0];
+        let draws = prop::collection::vec((0.0..1.0, 0.0..1.0, 0.01..4.0f64), 0..max_rows);
+        (draws, shape(), prop::sample::select(rates), 0..4).prop_map(
+            |(draws, shape, rate, kind)| {
+                let weights = draws.iter().map(|&(.., w)| if kind == 0 { w.ceil() } else { w });
+                Self {
+                    scores: draws.iter().map(|&(u, ..)| shape(u)).collect(),
+                    events: draws.iter().map(|&(u, v, _)| v < rate(u)).collect(),
+                    weights: (kind < 2).then(|| weights.collect()),
+                }
+            },
+        )
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { scores: &self.scores, events: &self.events, weights: self.weights.as_deref() }
+    }
+
+    pub fn cases(&self) -> Vec<(f64, f64, f64)> {
+        let case =
+            |row: usize| (self.scores[row], self.events[row].into(), self.rows().weight(row));
+        (0..self.scores.len()).map(case).collect()
+    }
+}

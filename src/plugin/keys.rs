@@ -1,0 +1,222 @@
+//! Numbers the distinct values of key columns, and finds rows among them without a join.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use polars::prelude::*;
+
+/// The number of a key that was not among the known ones.
+pub const UNKNOWN: u32 = u32::MAX;
+/// Integer keys within a range this long, or not much longer than their count, need no hashing.
+const DENSE_SPAN: u64 = 1 << 12;
+
+#[derive(PartialEq)]
+enum Family<'a> {
+    Text,
+    Integer,
+    Other(&'a DataType),
+}
+
+fn family(dtype: &DataType) -> Family<'_> {
+    match dtype {
+        DataType::String | DataType::Enum(..) | DataType::Categorical(..) => Family::Text,
+        dtype if dtype.is_integer() => Family::Integer,
+        dtype => Family::Other(dtype),
+    }
+}
+
+pub fn check_dtype(key: &Field) -> PolarsResult<()> {
+    let Field { name, dtype } = key;
+    polars_ensure!(
+        !(dtype.is_nested() || dtype.is_object() || dtype.is_extension()),
+        SchemaMismatch: "key {name:?} has dtype {dtype:?}; use columns of plain values in `by`"
+    );
+    Ok(())
+}
+
+pub fn check_match(key: &Field, known: &Field) -> PolarsResult<()> {
+    check_dtype(key)?;
+    polars_ensure!(
+        family(&key.dtype) == family(&known.dtype) || key.dtype.is_null() || known.dtype.is_null(),
+        SchemaMismatch: "key {:?} has dtype {:?} beside the scores, but {:?} beside the \
+        calibrators; cast one to the other's dtype", key.name, key.dtype, known.dtype
+    );
+    Ok(())
+}
+
+/// A sign and a magnitude hold every integer, signed or not.
+type Number = (bool, u128);
+
+/// A key column in a form where equal keys are equal values, whatever the dtype.
+enum Values {
+    Bytes(BinaryChunked),
+    Narrow(Int64Chunked),
+    Wide(Vec<Option<Number>>),
+}
+
+fn number(value: impl Into<i128>) -> Number {
+    let value = value.into();
+    (value < 0, value.unsigned_abs())
+}
+
+impl Values {
+    fn of(column: &Series) -> PolarsResult<Self> {
+        let dtype = column.dtype();
+        if family(dtype) == Family::Text {
+            return Ok(Self::Bytes(column.cast(&DataType::String)?.str()?.as_binary()));
+        }
+        let column = column.to_physical_repr();
+        Ok(match column.dtype() {
+            DataType::Binary => Self::Bytes(column.binary()?.clone()),
+            DataType::UInt64 => {
+                Self::Wide(column.u64()?.iter().map(|key| key.map(number)).collect())
+            }
+            DataType::Int128 => {
+                Self::Wide(column.i128()?.iter().map(|key| key.map(number)).collect())
+            }
+            DataType::UInt128 => {
+                Self::Wide(column.u128()?.iter().map(|key| Some((false, key?))).collect())
+            }
+            dtype if dtype.is_float() => {
+                let bits = |key: f64| if key.is_nan() { -1 } else { (key + 0.0).to_bits() as i64 };
+                let floats = column.cast(&DataType::Float64)?;
+                Self::Narrow(floats.f64()?.apply_nonnull_values_generic(DataType::Int64, bits))
+            }
+            _ => Self::Narrow(column.cast(&DataType::Int64)?.i64()?.clone()),
+        })
+    }
+}
+
+/// Gives each distinct key the next number.
+fn enumerate<K: Hash + Eq>(
+    keys: impl Iterator<Item = Option<K>>,
+) -> (HashMap<K, u32>, u32, Vec<u32>) {
+    let (mut codes, mut null) = (HashMap::default(), None);
+    let code = |key| {
+        let next = codes.len() as u32 + u32::from(null.is_some());
+        match key {
+            Some(key) => *codes.entry(key).or_insert(next),
+            None => *null.get_or_insert(next),
+        }
+    };
+    let rows = keys.map(code).collect();
+    (codes, null.unwrap_or(UNKNOWN), rows)
+}
+
+#[derive(Default)]
+struct Dictionary {
+    bytes: HashMap<Box<[u8]>, u32>,
+    numbers: HashMap<Number, u32>,
+    /// The first key and the code of each key from it on, where that is a short table.
+    dense: Option<(i64, Vec<u32>)>,
+    null: u32,
+}
+
+impl Dictionary {
+    fn new(column: &Series) -> PolarsResult<(Self, Vec<u32>)> {
+        let mut dictionary = Self::default();
+        let rows;
+        match Values::of(column)? {
+            Values::Bytes(keys) => {
+                (dictionary.bytes, dictionary.null, rows) =
+                    enumerate(keys.iter().map(|key| key.map(Box::from)));
+            }
+            Values::Wide(keys) => {
+                (dictionary.numbers, dictionary.null, rows) = enumerate(keys.into_iter())
+            }
+            Values::Narrow(keys) => {
+                (dictionary.numbers, dictionary.null, rows) =
+                    enumerate(keys.iter().map(|key| key.map(number)));
+                let limit = DENSE_SPAN.max(8 * keys.len() as u64);
+                let range = keys.min_max().filter(|(min, max)| max.abs_diff(*min) < limit);
+                let table = |(min, max): (i64, i64)| {
+                    (min..=max).map(|key| dictionary.number(number(key))).collect()
+                };
+                dictionary.dense = range.map(|range| (range.0, table(range)));
+            }
+        }
+        Ok((dictionary, rows))
+    }
+
+    fn number(&self, key: Number) -> u32 {
+        self.numbers.get(&key).copied().unwrap_or(UNKNOWN)
+    }
+
+    fn find(&self, column: &Series) -> PolarsResult<Vec<u32>> {
+        let mut codes = Vec::with_capacity(column.len());
+        match (Values::of(column)?, &self.dense) {
+            (Values::Bytes(keys), _) => {
+                let code = |key| self.bytes.get(key).copied().unwrap_or(UNKNOWN);
+                keys.downcast_iter().for_each(|chunk| codes.extend(chunk.values_iter().map(code)));
+            }
+            (Values::Narrow(keys), Some((first, table))) => {
+                let code = |key: &i64| {
+                    table.get(key.wrapping_sub(*first) as usize).copied().unwrap_or(UNKNOWN)
+                };
+                keys.data_views().for_each(|chunk| codes.extend(chunk.iter().map(code)));
+            }
+            (Values::Narrow(keys), None) => {
+                let code = |&key: &i64| self.number(number(key));
+                keys.data_views().for_each(|chunk| codes.extend(chunk.iter().map(code)));
+            }
+            (Values::Wide(keys), _) => {
+                codes.extend(keys.into_iter().map(|key| self.number(key.unwrap_or_default())))
+            }
+        }
+        if column.has_nulls() {
+            let nulls = column.is_null();
+            codes
+                .iter_mut()
+                .zip(nulls.no_null_iter())
+                .filter(|row| row.1)
+                .for_each(|row| *row.0 = self.null);
+        }
+        Ok(codes)
+    }
+}
+
+/// With no columns, all rows have the key 0.
+pub struct Keys {
+    dictionaries: Vec<Dictionary>,
+    /// For each column after the first: from the key so far and that column's code, the new key.
+    pairs: Vec<HashMap<(u32, u32), u32>>,
+}
+
+impl Keys {
+    /// The keys, and the number of each row's. Numbers count up in order of first appearance.
+    pub fn new(columns: &[Series], len: usize) -> PolarsResult<(Self, Vec<u32>)> {
+        let mut keys = Self { dictionaries: Vec::new(), pairs: Vec::new() };
+        let mut rows = vec![0; len];
+        for column in columns {
+            check_dtype(&column.field())?;
+            let (dictionary, mut codes) = Dictionary::new(column)?;
+            if !keys.dictionaries.is_empty() {
+                let pairs;
+                (pairs, _, codes) = enumerate(rows.into_iter().zip(codes).map(Some));
+                keys.pairs.push(pairs);
+            }
+            keys.dictionaries.push(dictionary);
+            rows = codes;
+        }
+        Ok((keys, rows))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.dictionaries.is_empty()
+    }
+
+    pub fn find(&self, columns: &[Series], len: usize) -> PolarsResult<Vec<u32>> {
+        let mut codes = self
+            .dictionaries
+            .iter()
+            .zip(columns)
+            .map(|(dictionary, column)| dictionary.find(column));
+        let mut rows = codes.next().unwrap_or_else(|| Ok(vec![0; len]))?;
+        for (pairs, codes) in self.pairs.iter().zip(codes) {
+            for (row, code) in rows.iter_mut().zip(codes?) {
+                *row = pairs.get(&(*row, code)).copied().unwrap_or(UNKNOWN);
+            }
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,57 @@
+//! Series in, Series out. The formulas are all in [`crate::calibration`].
+
+mod cache;
+mod columns;
+mod fit;
+mod keys;
+mod labels;
+mod library;
+mod metrics;
+mod names;
+mod passes;
+mod predict;
+mod request;
+mod results;
+mod sample;
+mod schema;
+mod scores;
+mod steps;
+
+use polars::prelude::*;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3_polars::PolarsAllocator;
+// Sized by `POLARS_MAX_THREADS`. Every use of rayon happens inside it.
+use polars_core::runtime::THREAD_POOL;
+
+use crate::calibration::Error;
+
+#[global_allocator]
+static ALLOCATOR: PolarsAllocator = PolarsAllocator::new();
+
+impl From<Error> for PolarsError {
+    fn from(error: Error) -> Self {
+        polars_err!(ComputeError: "{error}")
+    }
+}
+
+/// For calls from Python that are no part of a query.
+fn to_python(error: impl Into<PolarsError>) -> PyErr {
+    match error.into() {
+        PolarsError::SchemaMismatch(message) => PyTypeError::new_err(message.to_string()),
+        error => PyValueError::new_err(error.to_string()),
+    }
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::passes::{Counter, Fit, merge_reports};
+    #[pymodule_export]
+    use super::request::check_frame;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const MAX_PAIRED_CLASSES: usize = crate::calibration::multiclass::MAX_PAIRED_CLASSES;
+}

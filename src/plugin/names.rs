@@ -1,0 +1,69 @@
+//! Matching classes and folds by name, and listing names in messages.
+
+use std::fmt::Debug;
+
+use foldhash::HashMap;
+use polars::prelude::*;
+
+/// One spelling for a number, so that `1`, `1.0` and `True` name the same thing.
+pub fn as_number(name: &str) -> Option<String> {
+    match name {
+        "true" | "True" => Some("1".into()),
+        "false" | "False" => Some("0".into()),
+        _ => match name.parse::<i128>() {
+            Ok(integer) => Some(integer.to_string()),
+            Err(_) => name.parse::<f64>().ok().map(|float| (float + 0.0).to_string()),
+        },
+    }
+}
+
+pub fn fold_name(name: &str) -> String {
+    as_number(name).unwrap_or_else(|| name.into())
+}
+
+/// Numbers in their order, then other names in theirs.
+pub fn sort(names: &mut [String]) {
+    let number = |name: &str| name.parse().unwrap_or(f64::INFINITY);
+    names.sort_by(|a, b| number(a).total_cmp(&number(b)).then_with(|| a.cmp(b)));
+}
+
+/// The first few of `items`, for a message.
+pub fn listing(items: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 12;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => format!("[{shown}]"),
+        more => format!("[{shown}, and {more} more]"),
+    }
+}
+
+/// Quoted and escaped: stray spaces show, and no NUL byte reaches a C string.
+pub fn quoted<T: Debug>(names: impl IntoIterator<Item = T>) -> String {
+    listing(names.into_iter().map(|name| format!("{name:?}")))
+}
+
+/// Where each of the calibrators' names is among the scores', which must have just those.
+pub fn positions(
+    what: &str,
+    scores: &[String],
+    calibrators: &[String],
+) -> PolarsResult<Vec<usize>> {
+    let index: HashMap<&String, usize> = scores.iter().zip(0..).collect();
+    let found: Vec<usize> =
+        calibrators.iter().filter_map(|name| index.get(name).copied()).collect();
+    if found.len() == calibrators.len() && found.len() == scores.len() {
+        return Ok(found);
+    }
+    let unmatched = (scores.iter().filter(|name| !calibrators.contains(name)))
+        .chain(calibrators.iter().filter(|name| !index.contains_key(name)));
+    polars_bail!(
+        ComputeError: "the scores have the {what} {}, but the calibrators have {}, so {} have no \
+        match; give one score for each of the calibrators' {what}, under the same name",
+        quoted(scores), quoted(calibrators), quoted(unmatched)
+    )
+}
+
+pub fn of_fields(fields: &[Field]) -> Vec<String> {
+    fields.iter().map(|field| field.name.to_string()).collect()
+}
