@@ -40,11 +40,8 @@ def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
     )
 
 
-def implode(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
-    """Pack the calibrator, fold and key columns into one value.
-
-    Only such a literal reaches every morsel of a streaming query whole and uncopied.
-    """
+def pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
+    """Pack the calibrator, fold and key columns into one struct."""
     calibrator = calibrator_column(argument, frame)
     named = [(name, "by") for name in by]
     for name, option in named if fold is None else [(fold, "fold"), *named]:
@@ -63,4 +60,4 @@ def implode(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[s
         raise TypeError(f"`{argument}` has the Object columns {objects}; cast them to String")
     # Categories would be hashed again each time that they cross into the plugin.
     plain = [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in columns]
-    return pl.DataFrame(plain).to_struct(calibrator).rechunk().implode()
+    return pl.DataFrame(plain).to_struct(calibrator).rechunk()

@@ -3,9 +3,9 @@ import polars as pl
 VERSION: str
 MAX_PAIRED_CLASSES: int
 
-def check_frame(
-    frame: pl.Series, token: str, options: bytes, folds: list[str] | None, classes: list[list[str]]
-) -> None: ...
+def wrap_frame(
+    frame: pl.Series, options: bytes, folds: list[str] | None, classes: list[list[str]]
+) -> tuple[str, pl.Series]: ...
 def merge_reports(first: bytes, second: bytes) -> bytes: ...
 
 class Counter:

@@ -24,5 +24,7 @@ def aggregate(function: str, inputs: list[pl.Expr], **options: Any) -> pl.Expr:
     """Call an aggregation.
 
     Imploded, each group is one row, so Polars hands over all groups in a single call.
+    Without the closing `first`, Polars 1 would repeat the imploded inputs for every row of a
+    streaming query that uses the result.
     """
-    return call(function, [column.implode() for column in inputs], **options)
+    return call(function, [column.implode() for column in inputs], **options).first()

@@ -1,7 +1,6 @@
 """Elementwise expressions that apply calibrators and read them."""
 
 import pickle
-import uuid
 from collections.abc import Sequence
 
 import polars as pl
@@ -213,10 +212,9 @@ def _predict(
             tokens.append(None)
             inputs.append(_inputs.column(argument, source))
             continue
-        packed = _frames.implode(argument, frame, fold, keys)
-        # The plugin keeps the decoded frame under this token, for every morsel to find.
-        token = uuid.uuid4().hex
-        _native.check_frame(packed, token, pickle.dumps(options), known_folds, known_classes)
+        packed = _frames.pack(argument, frame, fold, keys)
+        token, parcel = _native.wrap_frame(packed, pickle.dumps(options), known_folds, known_classes)
         tokens.append(token)
-        inputs.append(pl.lit(packed).first())
+        # Only an imploded literal reaches every morsel whole and uncopied.
+        inputs.append(pl.lit(parcel).implode())
     return _plugin.call("predict", inputs, **options)

@@ -95,9 +95,13 @@ impl Library {
         FRAMES.get(&(token.into(), recipe.id()))
     }
 
-    /// From an imploded struct of the calibrator, the fold if there are folds, and the keys.
-    pub fn of_frame(token: &str, frame: &Series, recipe: &Recipe) -> PolarsResult<Arc<Self>> {
-        let build = || Self::read_frame(&flatten(&frame.head(Some(1)))?.values, recipe);
+    /// From a struct of the calibrator, the fold if there are folds, and the keys.
+    pub fn of_frame(
+        token: &str,
+        frame: impl FnOnce() -> PolarsResult<Series>,
+        recipe: &Recipe,
+    ) -> PolarsResult<Arc<Self>> {
+        let build = || Self::read_frame(&frame()?, recipe);
         let size = |library: &Self| {
             library.predictors.iter().map(|predictor| predictor.size()).sum::<usize>()
                 + 64 * library.starts.len()

@@ -8,6 +8,7 @@ mod labels;
 mod library;
 mod metrics;
 mod names;
+mod parcel;
 mod passes;
 mod predict;
 mod request;
@@ -48,7 +49,7 @@ mod _native {
     #[pymodule_export]
     use super::passes::{Counter, Fit, merge_reports};
     #[pymodule_export]
-    use super::request::check_frame;
+    use super::request::wrap_frame;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -10,6 +10,7 @@ use pyo3_polars::export::polars_arrow::bitmap::{Bitmap, BitmapBuilder};
 
 use super::columns::{Output, common_len, fields_of, list_of, picks, rows_of, struct_of};
 use super::library::Library;
+use super::parcel;
 use super::request::{Options, Request, Source};
 use super::scores::{self, Ragged};
 use crate::calibration::lookup::{BLOCK, Backend};
@@ -48,7 +49,9 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let load = |(source, input): (&Source, &Series)| {
         let recipe = &request.recipe;
         let library = match *source {
-            Source::Frame { ref token } => Library::of_frame(token, input, recipe)?,
+            Source::Frame { ref token } => {
+                Library::of_frame(token, || parcel::open(input), recipe)?
+            }
             Source::Column => Arc::new(Library::of_column(input, recipe)?),
             Source::FoldLists(fold, at) => {
                 Arc::new(Library::of_fold_lists(input, (fold, at), &request.folds, recipe)?)

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::columns::{float_fields, inner, list_of_structs};
 use super::library::{Library, Recipe, check_fold_count};
 use super::schema::Signature;
-use super::{keys, names, scores, to_python};
+use super::{keys, names, parcel, scores, to_python};
 use crate::calibration::calibrator::{Kind, Width};
 use crate::calibration::merge::Merge;
 
@@ -78,12 +78,9 @@ impl Source {
         fold: Option<&str>,
         keys: &[Field],
     ) -> PolarsResult<(Self, Signature)> {
-        let fields = match inner(input).dtype {
-            DataType::Struct(fields) if input.dtype.is_list() => fields,
-            _ => Vec::new(),
-        };
         match (token, fold) {
             (Some(token), _) => {
+                let fields = parcel::fields(input);
                 let known = &fields[1 + usize::from(fold.is_some())..];
                 keys.iter()
                     .zip(known)
@@ -92,6 +89,10 @@ impl Source {
             }
             (None, None) => Ok((Self::Column, Signature::of(input)?)),
             (None, Some(fold)) => {
+                let fields = match inner(input).dtype {
+                    DataType::Struct(fields) if input.dtype.is_list() => fields,
+                    _ => Vec::new(),
+                };
                 let calibrators = fields
                     .iter()
                     .enumerate()
@@ -242,23 +243,21 @@ fn fold_fields(scores: &Field) -> PolarsResult<(Vec<String>, Vec<Field>)> {
     Ok((folds, order.into_iter().map(|at| fields[at].clone()).collect()))
 }
 
-/// Checks an imploded frame of calibrators as its expression is built, with the names that the
-/// scores are already known to have, and gets it ready for the query.
+/// Checks a frame of calibrators as its expression is built, against the names that the scores
+/// are already known to have, and gives its token and parcel.
 #[pyfunction]
-pub fn check_frame(
+pub fn wrap_frame(
     py: Python,
     frame: PySeries,
-    token: String,
     options: &[u8],
     folds: Option<Vec<String>>,
     classes: Vec<Vec<String>>,
-) -> PyResult<()> {
+) -> PyResult<(String, PySeries)> {
     let check = || {
         let options: Options = pyo3_polars::derive::_parse_kwargs(options)?;
-        let (_, signature) =
-            Source::of(&frame.0.field(), Some(&token), options.fold.as_deref(), &[])?;
-        let recipe = options.recipe(signature)?;
-        let library = Library::of_frame(&token, &frame.0, &recipe)?;
+        let recipe = options.recipe(Signature::of(&frame.0.struct_()?.struct_fields()[0])?)?;
+        let (token, parcel) = parcel::wrap(&frame.0)?;
+        let library = Library::of_frame(&token, || Ok(frame.0.clone()), &recipe)?;
         if let Some(folds) = folds {
             let folds: Vec<String> = folds.iter().map(|fold| names::fold_name(fold)).collect();
             names::positions("folds", &folds, &library.folds)?;
@@ -266,7 +265,7 @@ pub fn check_frame(
         for classes in classes.iter().filter(|_| recipe.signature.kind.is_multiclass()) {
             names::positions("classes", classes, &recipe.signature.classes)?;
         }
-        PolarsResult::Ok(())
+        PolarsResult::Ok((token, PySeries(parcel)))
     };
     py.detach(check).map_err(to_python)
 }
