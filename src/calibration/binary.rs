@@ -15,7 +15,7 @@ pub fn fit(rows: Rows) -> Bounds {
 
 pub(super) fn bounds<M: BinaryMass>(diagram: &Diagram<M>) -> Bounds {
     let hull = diagram.hull();
-    // Huge weights must not round a bound to certainty, whose logit is infinite.
+    // Huge weights must not round a bound to certainty, whose odds are infinite.
     let below_one = |block: M| block.slope().min(1f64.next_down());
     Bounds {
         lower: Staircase::lower(diagram, &hull, M::of(-1.0), below_one),

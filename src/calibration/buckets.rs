@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::diagram::{Diagram, pool_ties};
 use super::grid::Grid;
 use super::hull::{lower_hull, reaches, totals};
+use super::lookup::{BLOCK, prefetch};
 use super::mass::BinaryMass;
 use super::rows::{self, PARALLEL_ROWS, Rows};
 
@@ -38,10 +39,16 @@ pub fn pruned<M: BinaryMass>(rows: Rows, rows_per_bucket: usize) -> Diagram<M> {
 
     let count = |part: &Range<usize>| {
         let mut masses = vec![M::default(); grid.cells()];
-        for row in part.clone() {
-            let mass = &mut masses[grid.cell(rows.scores[row])];
-            *mass = *mass + M::of(rows.signed_weight(row));
-        }
+        let table = masses.as_ptr();
+        for_each_cell(
+            &grid,
+            rows.scores,
+            part,
+            |cell| prefetch(table.wrapping_add(cell)),
+            |row, cell| {
+                masses[cell] = masses[cell] + M::of(rows.signed_weight(row));
+            },
+        );
         masses
     };
     let add = |a: Vec<M>, b: Vec<M>| a.into_iter().zip(b).map(|(a, b)| a + b).collect();
@@ -49,9 +56,21 @@ pub fn pruned<M: BinaryMass>(rows: Rows, rows_per_bucket: usize) -> Diagram<M> {
 
     let near = near_hull(&masses);
     let keep = |part: &Range<usize>| {
-        part.clone().filter(|&row| near[grid.cell(rows.scores[row])]).map(|row| rows.case(row))
+        let mut kept = Vec::new();
+        for_each_cell(
+            &grid,
+            rows.scores,
+            part,
+            |cell| prefetch(&near[cell]),
+            |row, cell| {
+                if near[cell] {
+                    kept.push(rows.case(row));
+                }
+            },
+        );
+        kept
     };
-    let kept = rows::sorted(parts.par_iter().flat_map_iter(keep).collect());
+    let kept = rows::sorted(parts.par_iter().map(keep).collect::<Vec<_>>().concat());
 
     let mut diagram = Diagram::with_capacity(kept.len());
     let mut points = pool_ties(&kept, M::of);
@@ -63,6 +82,28 @@ pub fn pruned<M: BinaryMass>(rows: Rows, rows_per_bucket: usize) -> Diagram<M> {
         }
     }
     diagram
+}
+
+/// Hands `visit` each row with its cell. `fetch` sees the cell a little earlier, so that the cache
+/// misses of many rows overlap.
+#[inline(always)]
+fn for_each_cell(
+    grid: &Grid,
+    scores: &[f64],
+    rows: &Range<usize>,
+    fetch: impl Fn(usize),
+    mut visit: impl FnMut(usize, usize),
+) {
+    let mut cells = [0; BLOCK];
+    for (start, block) in rows.clone().step_by(BLOCK).zip(scores[rows.clone()].chunks(BLOCK)) {
+        for (cell, &score) in cells.iter_mut().zip(block) {
+            *cell = grid.cell(score);
+            fetch(*cell);
+        }
+        for (row, &cell) in (start..).zip(&cells[..block.len()]) {
+            visit(row, cell);
+        }
+    }
 }
 
 /// For each bucket, whether a corner in it or at its ends might be within one event of the hull.

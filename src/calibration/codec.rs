@@ -190,6 +190,8 @@ impl<'a> Reader<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::mem::MaybeUninit;
+
     use proptest::prelude::*;
     use proptest::sample::Index;
 
@@ -240,12 +242,13 @@ mod tests {
         let (kind, columns) = (calibrator.map.kind(), calibrator.widths.len());
         let merge = if kind == Kind::Regression { Merge::Weighted } else { Merge::Log };
         let task = Task { kind, merge, folds: 1, columns, backend: Backend::Portable };
-        let model = [Predictor::new(calibrator, merge, false).into()];
+        let model = [Predictor::new(calibrator, merge, 1).into()];
         let scores = [0.0, 0.5, f64::MAX];
-        let mut out = vec![[0.0; 3]; task.outputs()];
-        let mut slices: Vec<&mut [f64]> = out.iter_mut().map(|column| &mut column[..]).collect();
+        let mut out = vec![[MaybeUninit::new(f64::NAN); 3]; task.outputs()];
+        let mut slices: Vec<_> = out.iter_mut().map(|column| &mut column[..]).collect();
         task.predict(Models::Shared(&model), &vec![&scores[..]; columns], &mut slices);
-        out.as_flattened().iter().all(|value| value.is_finite())
+        // SAFETY: every value started as NaN.
+        out.as_flattened().iter().all(|value| unsafe { value.assume_init() }.is_finite())
     }
 
     proptest! {

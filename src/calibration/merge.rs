@@ -37,14 +37,10 @@ pub(super) fn between(low: f64, high: f64, share: f64) -> f64 {
     point.clamp(low, high)
 }
 
-/// What folds average under log loss: the logit of the merged probability.
-pub(super) fn log_odds(lower: f64, upper: f64) -> f64 {
-    (upper / (1.0 - lower)).ln()
-}
-
-#[inline(always)]
-pub(super) fn logistic(z: f64) -> f64 {
-    1.0 / (1.0 + (-z).exp())
+/// A fold's factor in the geometric mean of the odds against the event. With the root taken
+/// first, no product of such factors can overflow or underflow.
+pub(super) fn odds_factor(lower: f64, upper: f64, folds: usize) -> f64 {
+    ((1.0 - lower) / upper).powf(1.0 / folds as f64)
 }
 
 /// A compensated mean that cannot overflow, and is exact if all terms are equal.

@@ -1,6 +1,5 @@
 //! Platt scaling: a logistic curve through the scores.
 
-use super::merge::logistic;
 use super::rows::Rows;
 
 const MAX_ITERATIONS: usize = 200;
@@ -20,6 +19,10 @@ struct Target {
     x: f64,
     weight: f64,
     target: f64,
+}
+
+fn logistic(z: f64) -> f64 {
+    1.0 / (1.0 + (-z).exp())
 }
 
 impl Platt {

@@ -2,8 +2,8 @@
 
 use super::calibrator::{Calibrator, Map, Width};
 use super::isotonic::Isotonic;
-use super::lookup::Index;
-use super::merge::{Merge, log_odds};
+use super::lookup::{Index, prefetch};
+use super::merge::{Merge, odds_factor};
 use super::platt::Platt;
 use super::steps::Bounds;
 
@@ -12,8 +12,17 @@ use super::steps::Bounds;
 pub struct Entry {
     pub lower: f64,
     pub upper: f64,
-    /// The merged value, or its logit for a fold under log loss.
+    /// The merged value, or its [`odds_factor`] for a fold under log loss.
     pub value: f64,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        // An entry may lie across two cache lines.
+        prefetch(&self.lower);
+        prefetch(&self.value);
+    }
 }
 
 #[derive(Debug)]
@@ -57,10 +66,12 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn new(calibrator: Calibrator, merge: Merge, is_fold: bool) -> Self {
+    pub fn new(calibrator: Calibrator, merge: Merge, folds: usize) -> Self {
         let range = calibrator.map.range();
         let table = |bounds: &Bounds| match merge {
-            Merge::Log if is_fold => Table::new(bounds, log_odds),
+            Merge::Log if folds > 1 => {
+                Table::new(bounds, |lower, upper| odds_factor(lower, upper, folds))
+            }
             _ => Table::new(bounds, |lower, upper| merge.point(lower, upper, range)),
         };
         let rule = match calibrator.map {

@@ -7,6 +7,8 @@ use pyo3_polars::export::polars_arrow::array::ListArray;
 use pyo3_polars::export::polars_arrow::offset::Offsets;
 use rayon::prelude::*;
 
+use crate::calibration::predict::Unwritten;
+
 /// A List column as one run of values. Row `i` holds `offsets[i]..offsets[i + 1]`.
 pub struct Flat {
     pub values: Series,
@@ -104,6 +106,7 @@ pub fn unequal_lengths(a: &str, a_len: usize, b: &str, b_len: usize) -> PolarsEr
 /// Some rows of a column that may stand for all rows with its one value.
 pub fn rows_of(column: &Series, rows: &Range<usize>) -> Series {
     match column.len() {
+        1 if rows.len() == 1 => column.clone(),
         1 => column.new_from_index(0, rows.len()),
         _ => column.slice(rows.start as i64, rows.len()),
     }
@@ -120,9 +123,12 @@ pub struct Output<'a> {
 
 impl Output<'_> {
     /// The columns, and what `write` returned for each piece.
-    pub fn fill<T: Send>(
+    ///
+    /// # Safety
+    /// Unless it fails, `write` must write every value that it is given.
+    pub unsafe fn fill<T: Send>(
         &self,
-        write: impl Fn(Range<usize>, &mut [&mut [f64]]) -> PolarsResult<T> + Sync,
+        write: impl Fn(Range<usize>, &mut [Unwritten]) -> PolarsResult<T> + Sync,
     ) -> PolarsResult<(Vec<Vec<f64>>, Vec<T>)> {
         let mut columns = vec![Vec::<f64>::new(); self.strides.len()];
         let mut pieces: Vec<Vec<_>> =
@@ -136,14 +142,9 @@ impl Output<'_> {
             pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.push(part));
         }
 
-        let run = |(index, parts): (usize, Vec<&mut [std::mem::MaybeUninit<f64>]>)| {
-            let zeroed = parts.into_iter().map(|part| {
-                part.fill(std::mem::MaybeUninit::new(0.0));
-                // SAFETY: the line above wrote every value.
-                unsafe { part.assume_init_mut() }
-            });
+        let run = |(index, mut parts): (usize, Vec<Unwritten>)| {
             let start = index * self.piece;
-            write(start..self.rows.min(start + self.piece), &mut zeroed.collect::<Vec<_>>())
+            write(start..self.rows.min(start + self.piece), &mut parts)
         };
         let results = if self.parallel {
             super::THREAD_POOL.install(|| {
@@ -154,7 +155,7 @@ impl Output<'_> {
         }?;
 
         for (column, stride) in columns.iter_mut().zip(self.strides) {
-            // SAFETY: the pieces cover this many values, and every piece has run.
+            // SAFETY: the pieces cover this many values, and `write` has written each.
             unsafe { column.set_len(self.rows * stride) };
         }
         Ok((columns, results))

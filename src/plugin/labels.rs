@@ -52,11 +52,11 @@ pub fn binary(label: &Series, event: Option<&str>) -> PolarsResult<Binary> {
     let label = if is_text(label.dtype()) { label.cast(&DataType::String)? } else { label.clone() };
     // Two comparisons are much quicker than hashing every label.
     let mut distinct = vec![label.head(Some(1))];
-    let is_first = label.equal(&distinct[0])?;
+    let is_first = equal(&label, &distinct[0])?;
     let mut covered = is_first.num_trues();
     if let Some(row) = is_first.first_false_idx() {
         distinct.push(label.slice(row as i64, 1));
-        covered += label.equal(&distinct[1])?.num_trues();
+        covered += equal(&label, &distinct[1])?.num_trues();
     }
     let found: Vec<String> =
         distinct.iter().map(spellings).collect::<PolarsResult<Vec<_>>>()?.concat();
@@ -82,15 +82,25 @@ pub fn binary(label: &Series, event: Option<&str>) -> PolarsResult<Binary> {
     Ok(Binary { events: unpack(&is_event), non_event })
 }
 
-fn unpack(mask: &BooleanChunked) -> Vec<bool> {
-    let mut flags = Vec::with_capacity(mask.len() + 8);
-    for chunk in mask.downcast_iter() {
-        let (start, mut bytes) = (flags.len(), chunk.values().chunks::<u8>());
-        let spread = |byte: u8| std::array::from_fn::<_, 8, _>(|bit| byte >> bit & 1 == 1);
-        flags.extend(bytes.by_ref().flat_map(spread));
-        flags.extend(spread(bytes.remainder()));
-        flags.truncate(start + chunk.len());
+fn equal(label: &Series, value: &Series) -> PolarsResult<BooleanChunked> {
+    match label.try_bool() {
+        // Polars would compare these bit by bit.
+        Some(flags) if value.bool()?.all() => Ok(flags.clone()),
+        Some(flags) => Ok(!flags),
+        None => label.equal(value),
     }
+}
+
+fn unpack(mask: &BooleanChunked) -> Vec<bool> {
+    let spread: [[bool; 8]; 256] =
+        std::array::from_fn(|byte| std::array::from_fn(|bit| byte >> bit & 1 == 1));
+    let mask = mask.rechunk();
+    let mut bytes = mask.downcast_as_array().values().chunks::<u8>();
+    let mut flags = Vec::with_capacity(mask.len() / 8 + 1);
+    flags.extend(bytes.by_ref().map(|byte| spread[usize::from(byte)]));
+    flags.push(spread[usize::from(bytes.remainder())]);
+    let mut flags = flags.into_flattened();
+    flags.truncate(mask.len());
     flags
 }
 

@@ -20,8 +20,8 @@ use crate::calibration::predict::Model;
 use crate::calibration::predictor::Predictor;
 use crate::calibration::{Error, codec};
 
-/// By the hashes of the payload and of the recipe.
-static PREDICTORS: LazyLock<Cache<(u64, u64), Predictor>> = LazyLock::new(Cache::new);
+/// By the hashes of the payload and of the recipe, and the number of folds.
+static PREDICTORS: LazyLock<Cache<(u64, u64, usize), Predictor>> = LazyLock::new(Cache::new);
 /// By the token of the expression's frame and the hash of the recipe.
 static FRAMES: LazyLock<Cache<(String, u64), Library>> = LazyLock::new(Cache::new);
 
@@ -73,10 +73,10 @@ impl Library {
         for payload in payloads.iter().flatten() {
             let payload = codec::verify(payload)?;
             let build = || {
-                Ok(Predictor::new(open(&payload, &recipe.signature)?, recipe.merge, recipe.cross))
+                Ok(Predictor::new(open(&payload, &recipe.signature)?, recipe.merge, payloads.len()))
             };
             self.predictors.push(PREDICTORS.get_or_build(
-                (payload.checksum, id),
+                (payload.checksum, id, payloads.len()),
                 build,
                 Predictor::size,
             )?);

@@ -14,7 +14,7 @@ use super::parcel;
 use super::request::{Options, Request, Source};
 use super::scores::{self, Ragged};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::{Model, Models, Task};
+use crate::calibration::predict::{Model, Models, Task, Unwritten};
 
 /// Rows that are cast, matched to models and written together, while they are in cache.
 const PIECE: usize = 8192;
@@ -98,8 +98,10 @@ impl<'a> Job<'a> {
         }
         let piece = (PIECE * 16 / self.request.columns.len()).clamp(BLOCK, PIECE);
         let parallel = rows >= PARALLEL_ROWS || rows * lookups >= PARALLEL_LOOKUPS;
-        let (mut columns, validities) = Output { rows, strides: &strides, piece, parallel }
-            .fill(|rows, out| Ok((self.write(&rows, out)?, rows.len())))?;
+        let output = Output { rows, strides: &strides, piece, parallel };
+        // SAFETY: `Task::predict` and `Task::details` write all of their columns.
+        let (mut columns, validities) =
+            unsafe { output.fill(|rows, out| Ok((self.write(&rows, out)?, rows.len()))) }?;
 
         let named = |(name, values): (&str, Vec<f64>)| {
             Float64Chunked::from_vec(name.into(), values).into_series()
@@ -117,7 +119,7 @@ impl<'a> Job<'a> {
     }
 
     /// Writes one piece, and gives its validity if any row is null.
-    fn write(&self, rows: &Range<usize>, out: &mut [&mut [f64]]) -> PolarsResult<Option<Bitmap>> {
+    fn write(&self, rows: &Range<usize>, out: &mut [Unwritten]) -> PolarsResult<Option<Bitmap>> {
         let found = self.models(rows)?;
         let per_row: Vec<&Model> =
             found.iter().map(|model| model.unwrap_or(self.stand_in)).collect();

@@ -1,8 +1,8 @@
-//! Four edges a compare.
+//! The search with 256-bit vectors.
 
 use std::arch::x86_64::*;
 
-use super::{Index, search};
+use super::{Index, Query, Ranks, search};
 
 /// Proof that the CPU has AVX2.
 #[derive(Debug, Clone, Copy)]
@@ -16,18 +16,25 @@ impl Avx2 {
         found.then_some(Self(()))
     }
 
-    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
+    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         // SAFETY: only `detect` makes a `Self`, and it found these features.
-        unsafe { rank(index, scores, ranks) }
+        unsafe { rank(index, query, ranks) }
     }
 }
 
 #[target_feature(enable = "avx2,bmi2,popcnt")]
-fn rank<'a>(index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
-    search(index, scores, ranks, |edges: &[f64; 4], score| {
-        // SAFETY: the array holds the four floats that this reads.
-        let edges = unsafe { _mm256_loadu_pd(edges.as_ptr()) };
-        let reached = _mm256_cmp_pd::<_CMP_LE_OQ>(edges, _mm256_set1_pd(score));
-        _mm256_movemask_pd(reached).count_ones()
-    });
+fn rank<'a>(index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
+    let top_bits = |values: &[u32; 16]| {
+        // SAFETY: the array holds the two halves that this reads.
+        let halves = [0, 8].map(|at| unsafe { _mm256_loadu_ps(values[at..].as_ptr().cast()) });
+        (_mm256_movemask_ps(halves[0]) | _mm256_movemask_ps(halves[1]) << 8) as u16
+    };
+    let count = |edges: &[f64; 8], score| {
+        // SAFETY: the array holds the two halves that this reads.
+        let halves = [0, 4].map(|at| unsafe { _mm256_loadu_pd(edges[at..].as_ptr()) });
+        let reached =
+            |half| _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(half, _mm256_set1_pd(score)));
+        (reached(halves[0]) | reached(halves[1]) << 4).count_ones()
+    };
+    search(index, query, ranks, top_bits, count);
 }

@@ -1,8 +1,8 @@
-//! Eight edges a compare.
+//! The search with 512-bit vectors.
 
 use std::arch::x86_64::*;
 
-use super::{Index, search};
+use super::{Index, Query, Ranks, search};
 
 /// Proof that the CPU has AVX-512.
 #[derive(Debug, Clone, Copy)]
@@ -17,17 +17,22 @@ impl Avx512 {
         found.then_some(Self(()))
     }
 
-    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
+    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         // SAFETY: only `detect` makes a `Self`, and it found these features.
-        unsafe { rank(index, scores, ranks) }
+        unsafe { rank(index, query, ranks) }
     }
 }
 
 #[target_feature(enable = "avx512f,avx512dq,bmi2,popcnt")]
-fn rank<'a>(index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
-    search(index, scores, ranks, |edges: &[f64; 8], score| {
+fn rank<'a>(index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
+    let top_bits = |values: &[u32; 16]| {
+        // SAFETY: the array holds the sixteen values that this reads.
+        _mm512_movepi32_mask(unsafe { _mm512_loadu_si512(values.as_ptr().cast()) })
+    };
+    let count = |edges: &[f64; 8], score| {
         // SAFETY: the array holds the eight floats that this reads.
         let edges = unsafe { _mm512_loadu_pd(edges.as_ptr()) };
         _mm512_cmp_pd_mask::<_CMP_LE_OQ>(edges, _mm512_set1_pd(score)).count_ones()
-    });
+    };
+    search(index, query, ranks, top_bits, count);
 }

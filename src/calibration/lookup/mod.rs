@@ -1,7 +1,8 @@
 //! Finds, for a block of scores, how many of a table's edges each has reached.
 //!
-//! A grid gives the first edge that a score might not have reached, and one vector compare counts
-//! the few that follow. Each stage runs over the whole block, so that cache misses overlap.
+//! A grid gives the number of edges before a score's cell. Edges cluster, so most scores fall in
+//! a cell that has none, and are done. For the others, one vector compare counts the edges of the
+//! cell. Each stage runs over the whole block, so that cache misses overlap.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -17,8 +18,11 @@ use super::{Error, Result};
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 256;
 pub const BACKEND_VARIABLE: &str = "POLARS_VENNABERS_BACKEND";
-/// The most edges that a back end compares at once.
+/// The edges that are compared at once.
 const WINDOW: usize = 8;
+
+/// Set on the start of a cell that has edges.
+const HAS_EDGES: u32 = 1 << 31;
 
 #[derive(Debug)]
 pub struct Index {
@@ -32,13 +36,18 @@ pub struct Index {
 impl Index {
     /// Indexes rising edges.
     pub fn new(mut edges: Vec<f64>) -> Self {
-        let grid = Grid::new(&edges, edges.len() * 2);
+        assert!(edges.len() < HAS_EDGES as usize);
+        // More cells spare compares, until the cells themselves no longer stay in cache.
+        let grid = Grid::new(&edges, (2 * edges.len()).min(edges.len() / 2 + (1 << 13)));
         let mut starts = vec![0u32; grid.cells() + 1];
         for &edge in &edges {
-            starts[grid.cell(edge) + 1] += 1;
+            starts[grid.cell(edge)] += 1;
         }
-        for cell in 1..starts.len() {
-            starts[cell] += starts[cell - 1];
+        let mut before = 0;
+        for start in &mut starts {
+            let own = *start;
+            *start = if own > 0 { before | HAS_EDGES } else { before };
+            before += own;
         }
         edges.extend([f64::NAN; WINDOW]);
         Self { grid, starts: starts.into(), edges: edges.into() }
@@ -57,11 +66,24 @@ impl Index {
     #[cold]
     fn search_cell(&self, score: f64) -> u32 {
         let cell = self.grid.cell(score);
-        let (start, end) = (self.starts[cell], self.starts[cell + 1]);
-        start
-            + self.edges[start as usize..end as usize].partition_point(|&edge| edge <= score) as u32
+        let [start, end] = [cell, cell + 1].map(|cell| self.starts[cell] & !HAS_EDGES);
+        let edges = &self.edges[start as usize..end as usize];
+        start + edges.partition_point(|&edge| edge <= score) as u32
     }
 }
+
+/// Up to [`BLOCK`] scores to look up.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub scores: &'a [f64],
+    /// Where the caller's blocks of floats start. The search leaves the memory bus idle, so it
+    /// fetches the block that follows each of these.
+    pub streams: &'a [*const f64],
+    /// Whether the indexes are too many or too large to be in cache, and are worth prefetching.
+    pub cold: bool,
+}
+
+pub type Ranks = [u32; BLOCK];
 
 /// An instruction set that this CPU has.
 #[derive(Debug, Clone, Copy)]
@@ -101,49 +123,109 @@ impl Backend {
         CURRENT.clone()
     }
 
-    /// Writes how many edges of `index(row)` are at most `scores[row]`, for up to [`BLOCK`] rows.
-    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut [u32]) {
+    /// Writes how many edges of `index(row)` are at most the score of each row.
+    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(cpu) => cpu.rank(index, scores, ranks),
+            Self::Avx512(cpu) => cpu.rank(index, query, ranks),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(cpu) => cpu.rank(index, scores, ranks),
-            Self::Portable => portable::rank(index, scores, ranks),
+            Self::Avx2(cpu) => cpu.rank(index, query, ranks),
+            Self::Portable => portable::rank(index, query, ranks),
         }
     }
 }
 
-/// The search that every back end compiles with its own instructions. `count` gives the number of
-/// edges in a window that are at most the score.
+/// Asks for memory that is needed soon. Unlike a load, this holds up nothing that follows.
 #[inline(always)]
-fn search<'a, const N: usize>(
-    index: impl Fn(usize) -> &'a Index,
-    scores: &[f64],
-    ranks: &mut [u32],
-    count: impl Fn(&[f64; N], f64) -> u32,
-) {
-    const { assert!(N <= WINDOW) };
-    let mut positions = [0; BLOCK];
-    let (positions, ranks) = (&mut positions[..scores.len()], &mut ranks[..scores.len()]);
-    for row in 0..scores.len() {
-        positions[row] = index(row).grid.ruler.position(scores[row]);
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch may name any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
-    for row in 0..scores.len() {
-        let index = index(row);
-        ranks[row] = index.starts[index.grid.cell_at(positions[row])];
-    }
-    for row in 0..scores.len() {
-        let index = index(row);
-        // SAFETY: a start is at most the number of edges, which are padded by a whole window.
-        let window = unsafe { &*index.edges.as_ptr().add(ranks[row] as usize).cast() };
-        let reached = count(window, scores[row]);
-        ranks[row] += reached;
-        if reached == N as u32 {
-            ranks[row] = index.search_cell(scores[row]);
+    let _ = address;
+}
+
+/// Calls `each` for every row, and `per_line` for one row in each cache line of floats.
+#[inline(always)]
+fn in_lines(rows: usize, per_line: impl Fn(usize), mut each: impl FnMut(usize)) {
+    for line in 0..rows / 8 {
+        per_line(8 * line);
+        for offset in 0..8 {
+            each(8 * line + offset);
         }
     }
+    for row in rows / 8 * 8..rows {
+        each(row);
+    }
+}
+
+#[inline(always)]
+fn for_each_bit(words: [u64; BLOCK / 64], mut each: impl FnMut(usize)) {
+    for (word, mut bits) in words.into_iter().enumerate() {
+        while bits != 0 {
+            each(64 * word + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
+/// The search that every back end compiles with its own instructions. `top_bits` gathers the
+/// highest bit of each value, and `count` gives how many edges of a window are at most the score.
+#[inline(always)]
+fn search<'a>(
+    index: impl Fn(usize) -> &'a Index,
+    Query { scores, streams, cold }: Query,
+    ranks: &mut Ranks,
+    top_bits: impl Fn(&[u32; 16]) -> u16,
+    count: impl Fn(&[f64; WINDOW], f64) -> u32,
+) {
+    let mut positions = [0; BLOCK];
+    for (row, (position, &score)) in positions.iter_mut().zip(scores).enumerate() {
+        *position = index(row).grid.ruler.position(score);
+    }
+
+    let rows = scores.len().min(BLOCK);
+    let cell = |row: usize| index(row).grid.cell_at(positions[row]);
+    let fetch_streams = |row: usize| {
+        streams.iter().for_each(|stream| prefetch(stream.wrapping_add(BLOCK + row)));
+    };
+    if cold {
+        let mut starts = [&0; BLOCK];
+        in_lines(rows, fetch_streams, |row| {
+            starts[row] = &index(row).starts[cell(row)];
+            prefetch(starts[row]);
+        });
+        (0..rows).for_each(|row| ranks[row] = *starts[row]);
+    } else {
+        in_lines(rows, fetch_streams, |row| ranks[row] = index(row).starts[cell(row)]);
+    }
+
+    let pending: [u64; BLOCK / 64] = std::array::from_fn(|word| {
+        let quarters = ranks[64 * word..][..64].as_chunks().0.iter().map(&top_bits);
+        let bits = quarters.rfold(0, |bits, quarter| bits << 16 | u64::from(quarter));
+        bits & u64::MAX.unbounded_shr((64 * word + 64).saturating_sub(rows) as u32)
+    });
+    let window = |row: usize, start: u32| -> &[f64; WINDOW] {
+        index(row).edges[start as usize..].first_chunk().expect("edges are padded")
+    };
+    if cold {
+        for_each_bit(pending, |row| {
+            let window = window(row, ranks[row] & !HAS_EDGES);
+            prefetch(&window[0]);
+            prefetch(&window[WINDOW - 1]);
+        });
+    }
+    for_each_bit(pending, |row| {
+        let start = ranks[row] & !HAS_EDGES;
+        ranks[row] = match count(window(row, start), scores[row]) {
+            reached if reached < WINDOW as u32 => start + reached,
+            _ => index(row).search_cell(scores[row]),
+        };
+    });
+
     if scores.iter().fold(false, |any, score| any | score.is_nan()) {
-        for row in (0..scores.len()).filter(|&row| scores[row].is_nan()) {
+        for row in (0..rows).filter(|&row| scores[row].is_nan()) {
             ranks[row] = index(row).nan_rank();
         }
     }
@@ -172,13 +254,13 @@ mod tests {
         #![proptest_config(config())]
 
         #[test]
-        fn every_back_end_equals_a_binary_search(tables in [edges(), edges()]) {
+        fn every_back_end_equals_a_binary_search(tables in [edges(), edges()], cold: bool) {
             let indexes = tables.clone().map(Index::new);
             let scores = [probes(&tables.concat()), vec![f64::NAN, -f64::NAN]].concat();
             for (name, backend) in Backend::available() {
                 for block in scores.chunks(BLOCK) {
-                    let mut ranks = [0; BLOCK];
-                    backend.rank(|row| &indexes[row % 2], block, &mut ranks);
+                    let (mut ranks, query) = ([!0; BLOCK], Query { scores: block, streams: &[], cold });
+                    backend.rank(|row| &indexes[row % 2], query, &mut ranks);
                     for (row, &score) in block.iter().enumerate() {
                         let edges = &tables[row % 2];
                         let reached = edges.partition_point(|&edge| edge <= score);

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::calibration::Result;
-use crate::calibration::lookup::{BLOCK, Backend, Index};
+use crate::calibration::lookup::{BLOCK, Backend, Index, Query, prefetch};
 use crate::calibration::mass::{BinaryMass, Counts, Weighted};
 use crate::calibration::rows::{Case, Rows};
 
 /// The rows in a range of scores.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[repr(align(64))]
 pub(super) struct Bucket {
     pub low: f64,
     pub high: f64,
@@ -101,7 +102,14 @@ impl Counter {
         for (block, (scores, groups)) in
             rows.scores.chunks(BLOCK).zip(groups.chunks(BLOCK)).enumerate()
         {
-            self.backend.rank(|row| &self.groups[groups[row] as usize].0, scores, &mut ranks);
+            self.backend.rank(
+                |row| &self.groups[groups[row] as usize].0,
+                Query { scores, streams: &[], cold: true },
+                &mut ranks,
+            );
+            for (&rank, &group) in ranks.iter().zip(groups) {
+                prefetch(&self.tally.0[group as usize].buckets[rank as usize]);
+            }
             for (offset, (&score, &group)) in scores.iter().zip(groups).enumerate() {
                 let (row, group, rank) =
                     (block * BLOCK + offset, group as usize, ranks[offset] as usize);
