@@ -199,7 +199,8 @@ mod tests {
     use crate::calibration::binary;
     use crate::calibration::lookup::Backend;
     use crate::calibration::merge::Merge;
-    use crate::calibration::predict::{Models, Task};
+    use crate::calibration::models::Models;
+    use crate::calibration::predict::Task;
     use crate::calibration::predictor::Predictor;
     use crate::calibration::regression::{self, Moderation};
     use crate::calibration::rows::Rows;

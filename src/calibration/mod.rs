@@ -16,6 +16,7 @@ pub mod lookup;
 mod mass;
 pub mod merge;
 pub mod metrics;
+pub mod models;
 pub mod multiclass;
 pub mod passes;
 pub mod platt;

@@ -2,7 +2,7 @@
 
 use super::calibrator::{Calibrator, Map, Width};
 use super::isotonic::Isotonic;
-use super::lookup::{Index, prefetch};
+use super::lookup::Index;
 use super::merge::{Merge, odds_factor};
 use super::platt::Platt;
 use super::steps::Bounds;
@@ -14,15 +14,6 @@ pub struct Entry {
     pub upper: f64,
     /// The merged value, or its [`odds_factor`] for a fold under log loss.
     pub value: f64,
-}
-
-impl Entry {
-    #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        // An entry may lie across two cache lines.
-        prefetch(&self.lower);
-        prefetch(&self.value);
-    }
 }
 
 #[derive(Debug)]

@@ -16,7 +16,7 @@ use super::names;
 use super::schema::{Signature, payloads};
 use crate::calibration::calibrator::{Calibrator, Width};
 use crate::calibration::merge::Merge;
-use crate::calibration::predict::Model;
+use crate::calibration::models::Model;
 use crate::calibration::predictor::Predictor;
 use crate::calibration::{Error, codec};
 

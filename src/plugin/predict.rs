@@ -14,7 +14,8 @@ use super::parcel;
 use super::request::{Options, Request, Source};
 use super::scores::{self, Ragged};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::{Model, Models, Task, Unwritten};
+use crate::calibration::models::{Model, Models};
+use crate::calibration::predict::{Task, Unwritten};
 
 /// Rows that are cast, matched to models and written together, while they are in cache.
 const PIECE: usize = 8192;

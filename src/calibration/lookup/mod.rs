@@ -16,7 +16,7 @@ use super::grid::Grid;
 use super::{Error, Result};
 
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
-pub const BLOCK: usize = 256;
+pub const BLOCK: usize = 512;
 pub const BACKEND_VARIABLE: &str = "POLARS_VENNABERS_BACKEND";
 /// The edges that are compared at once.
 const WINDOW: usize = 8;
