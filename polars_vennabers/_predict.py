@@ -197,8 +197,8 @@ def _predict(
     known_classes: list[list[str]],
 ) -> pl.Expr:
     inputs = [scores, *map(pl.col, by)]
-    tokens: list[str | None] = []
-    options = {**options, "fold": fold, "keys": len(by), "tokens": tokens}
+    labels: list[bytes | None] = []
+    options = {**options, "fold": fold, "keys": len(by), "labels": labels}
     for argument, source in sources.items():
         if argument == "fallback" and source is None:
             continue
@@ -209,12 +209,12 @@ def _predict(
                     f"`by` looks keys up in a DataFrame, but `{argument}` is a column; "
                     "leave `by` out, or pass the frame of calibrators"
                 )
-            tokens.append(None)
+            labels.append(None)
             inputs.append(_inputs.column(argument, source))
             continue
         packed = _frames.pack(argument, frame, fold, keys)
-        token, parcel = _native.wrap_frame(packed, pickle.dumps(options), known_folds, known_classes)
-        tokens.append(token)
+        label, parcel = _native.wrap_frame(packed, pickle.dumps(options), known_folds, known_classes)
+        labels.append(label)
         # Only an imploded literal reaches every morsel whole and uncopied.
-        inputs.append(pl.lit(parcel).implode())
+        inputs.append(pl.lit(pl.Series([parcel])).implode())
     return _plugin.call("predict", inputs, **options)

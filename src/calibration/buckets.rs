@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::diagram::{Diagram, pool_ties};
 use super::grid::Grid;
 use super::hull::{lower_hull, reaches, totals};
-use super::lookup::{BLOCK, prefetch};
+use super::lookup::{BLOCK, Backend, prefetch};
 use super::mass::BinaryMass;
 use super::rows::{self, PARALLEL_ROWS, Rows};
 
@@ -61,7 +61,7 @@ pub fn pruned<M: BinaryMass>(rows: Rows, rows_per_bucket: usize) -> Diagram<M> {
             &grid,
             rows.scores,
             part,
-            |cell| prefetch(&near[cell]),
+            |_| {},
             |row, cell| {
                 if near[cell] {
                     kept.push(rows.case(row));
@@ -94,14 +94,28 @@ fn for_each_cell(
     fetch: impl Fn(usize),
     mut visit: impl FnMut(usize, usize),
 ) {
+    let backend = Backend::current().unwrap_or(Backend::Portable);
     let mut cells = [0; BLOCK];
     for (start, block) in rows.clone().step_by(BLOCK).zip(scores[rows.clone()].chunks(BLOCK)) {
-        for (cell, &score) in cells.iter_mut().zip(block) {
-            *cell = grid.cell(score);
-            fetch(*cell);
-        }
-        for (row, &cell) in (start..).zip(&cells[..block.len()]) {
-            visit(row, cell);
+        let cells = &mut cells[..block.len()];
+        backend.run(
+            #[inline(always)]
+            || {
+                cells
+                    .iter_mut()
+                    .zip(block)
+                    .for_each(|(cell, &score)| *cell = grid.ruler.position(score));
+                for (line, cells) in cells.chunks_mut(8).enumerate() {
+                    prefetch(block.as_ptr().wrapping_add(BLOCK + 8 * line));
+                    for cell in cells {
+                        *cell = grid.cell_at(*cell) as u64;
+                        fetch(*cell as usize);
+                    }
+                }
+            },
+        );
+        for (row, &cell) in (start..).zip(&*cells) {
+            visit(row, cell as usize);
         }
     }
 }

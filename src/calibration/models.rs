@@ -41,7 +41,14 @@ impl<'a> Models<'a> {
     }
 
     /// Writes the bounds and value of each of up to [`BLOCK`] scores.
-    pub(super) fn look_up(self, backend: Backend, at: Place, scores: &[f64], streams: &[*const f64], [lower, upper, value]: [&mut [f64]; 3]) {
+    pub(super) fn look_up(
+        self,
+        backend: Backend,
+        at: Place,
+        scores: &[f64],
+        streams: &[*const f64],
+        [lower, upper, value]: [&mut [f64]; 3],
+    ) {
         let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
         let mut ranks = [0; BLOCK];
         match self {
@@ -57,8 +64,13 @@ impl<'a> Models<'a> {
             }
             Self::PerRow(models) => {
                 let tables: Vec<_> = models.iter().copied().map(table_of).collect();
-                backend.rank(|row| &tables[row].index, Query { scores, streams, cold: true }, &mut ranks);
-                let found = tables.iter().zip(&ranks).map(|(table, &rank)| &table.entries[rank as usize]);
+                backend.rank(
+                    |row| &tables[row].index,
+                    Query { scores, streams, cold: true },
+                    &mut ranks,
+                );
+                let found =
+                    tables.iter().zip(&ranks).map(|(table, &rank)| &table.entries[rank as usize]);
                 let found: Vec<_> = found.inspect(|entry| fetch(entry)).collect();
                 spread(found.into_iter(), lower, upper, value);
             }
@@ -74,7 +86,12 @@ fn fetch(entry: &Entry) {
 
 // On its own, this loop keeps all its pointers in registers.
 #[inline(never)]
-fn spread<'a>(entries: impl Iterator<Item = &'a Entry>, lower: &mut [f64], upper: &mut [f64], value: &mut [f64]) {
+fn spread<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+    lower: &mut [f64],
+    upper: &mut [f64],
+    value: &mut [f64],
+) {
     for (((entry, lower), upper), value) in entries.zip(lower).zip(upper).zip(value) {
         (*lower, *upper, *value) = (entry.lower, entry.upper, entry.value);
     }

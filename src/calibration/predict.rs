@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::calibrator::Kind;
 use super::lookup::{BLOCK, Backend};
 use super::merge::{Mean, Merge};
-use super::multiclass::{pair_score, pairs};
 use super::models::{Models, Place};
+use super::multiclass::{pair_score, pairs};
 
 pub type Unwritten<'a> = &'a mut [MaybeUninit<f64>];
 
@@ -60,9 +60,12 @@ impl Task {
             for lookup in 0..lookups {
                 let (fold, table) = (lookup / sources.len(), lookup % sources.len());
                 let [lower, upper, value] = block.look_up(fold, table, sources[table], None);
-                for (row, ((&lower, &upper), &value)) in lower.iter().zip(upper).zip(value).enumerate() {
+                for (row, ((&lower, &upper), &value)) in
+                    lower.iter().zip(upper).zip(value).enumerate()
+                {
                     let is_factor = self.multiplies_odds() && !value.is_nan();
-                    let value = if is_factor { Merge::Log.point(lower, upper, (0.0, 1.0)) } else { value };
+                    let value =
+                        if is_factor { Merge::Log.point(lower, upper, (0.0, 1.0)) } else { value };
                     let at = row * lookups + lookup;
                     (out[0][at], out[1][at], out[2][at]) = (lower, upper, value);
                 }
@@ -124,7 +127,13 @@ impl<'a> Block<'a> {
     }
 
     /// Each row's bounds and value in one table. `output` is fetched ahead along with the scores.
-    fn look_up(&mut self, fold: usize, table: usize, source: Source, output: Option<*const f64>) -> [&[f64]; 3] {
+    fn look_up(
+        &mut self,
+        fold: usize,
+        table: usize,
+        source: Source,
+        output: Option<*const f64>,
+    ) -> [&[f64]; 3] {
         let (Source::Column(last) | Source::Pair(_, last)) = source;
         let mut scores = self.column(fold, last);
         let streams = [scores.as_ptr(), output.unwrap_or(scores.as_ptr())];
@@ -133,10 +142,13 @@ impl<'a> Block<'a> {
             Source::Column(_) => None,
         };
         let mut columns = self.scratch.chunks_mut(self.rows.len());
-        let [ratios, lower, upper, value] = std::array::from_fn(|_| columns.next().unwrap_or_default());
+        let [ratios, lower, upper, value] =
+            std::array::from_fn(|_| columns.next().unwrap_or_default());
         if let Some(first) = first {
             let both = first.iter().zip(scores);
-            ratios.iter_mut().zip(both).for_each(|(ratio, (&i, &j))| *ratio = pair_score(i, j));
+            self.task.backend.run(|| {
+                ratios.iter_mut().zip(both).for_each(|(ratio, (&i, &j))| *ratio = pair_score(i, j))
+            });
             scores = ratios;
         }
         let at = Place { fold, table };
@@ -146,19 +158,32 @@ impl<'a> Block<'a> {
 
     /// Writes one table's probability over all folds, and shows `visit` each fold's bounds.
     /// One of `outputs` is fetched ahead with each fold.
-    fn merge_folds(&mut self, table: usize, source: Source, outputs: &[*const f64], out: &mut [f64], mut visit: impl FnMut(&[f64], &[f64])) {
-        let (folds, multiplies) = (self.task.folds, self.task.multiplies_odds());
+    fn merge_folds(
+        &mut self,
+        table: usize,
+        source: Source,
+        outputs: &[*const f64],
+        out: &mut [f64],
+        mut visit: impl FnMut(&[f64], &[f64]),
+    ) {
+        let (Task { folds, backend, .. }, multiplies) = (*self.task, self.task.multiplies_odds());
         for fold in 0..folds {
-            let [lower, upper, value] = self.look_up(fold, table, source, outputs.get(fold).copied());
-            match fold {
-                0 => out.copy_from_slice(value),
-                _ if multiplies => combine(out, value, |a, b| a * b),
-                _ => combine(out, value, |a, b| a + b),
-            }
-            visit(lower, upper);
+            let [lower, upper, value] =
+                self.look_up(fold, table, source, outputs.get(fold).copied());
+            backend.run(
+                #[inline(always)]
+                || {
+                    match fold {
+                        0 => out.copy_from_slice(value),
+                        _ if multiplies => combine(out, value, |a, b| a * b),
+                        _ => combine(out, value, |a, b| a + b),
+                    }
+                    visit(lower, upper);
+                },
+            );
         }
         if multiplies {
-            out.iter_mut().for_each(|odds| *odds = 1.0 / (1.0 + *odds));
+            backend.run(|| out.iter_mut().for_each(|odds| *odds = 1.0 / (1.0 + *odds)));
         } else if folds > 1 {
             out.iter_mut().for_each(|sum| *sum /= folds as f64);
         }
@@ -193,7 +218,9 @@ impl<'a> Block<'a> {
     fn cross_regression(&mut self, out: &mut [&mut [f64]]) {
         let mut means = vec![vec![Mean::of(self.task.folds); self.rows.len()]; 3];
         for fold in 0..self.task.folds {
-            for (means, values) in means.iter_mut().zip(self.look_up(fold, 0, Source::Column(0), None)) {
+            for (means, values) in
+                means.iter_mut().zip(self.look_up(fold, 0, Source::Column(0), None))
+            {
                 means.iter_mut().zip(values).for_each(|(mean, &value)| mean.add(value));
             }
         }
@@ -229,12 +256,14 @@ impl<'a> Block<'a> {
     fn baseline(&self, out: &mut [&mut [f64]]) {
         for (row, out) in out[0].iter_mut().enumerate() {
             let folds = self.models.at(row).iter().enumerate();
-            let sum: f64 = folds.map(|(fold, curve)| curve.curve_at(self.column(fold, 0)[row])).sum();
+            let sum: f64 =
+                folds.map(|(fold, curve)| curve.curve_at(self.column(fold, 0)[row])).sum();
             *out = sum / self.task.folds as f64;
         }
     }
 }
 
+#[inline(always)]
 fn combine(column: &mut [f64], other: &[f64], f: impl Fn(f64, f64) -> f64) {
     column.iter_mut().zip(other).for_each(|(value, &other)| *value = f(*value, other));
 }

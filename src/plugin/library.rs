@@ -23,7 +23,7 @@ use crate::calibration::{Error, codec};
 /// By the hashes of the payload and of the recipe, and the number of folds.
 static PREDICTORS: LazyLock<Cache<(u64, u64, usize), Predictor>> = LazyLock::new(Cache::new);
 /// By the token of the expression's frame and the hash of the recipe.
-static FRAMES: LazyLock<Cache<(String, u64), Library>> = LazyLock::new(Cache::new);
+static FRAMES: LazyLock<Cache<(u128, u64), Library>> = LazyLock::new(Cache::new);
 
 const NO_MODEL: usize = usize::MAX;
 
@@ -91,13 +91,13 @@ impl Library {
     }
 
     /// The library of a frame, if it is at hand.
-    pub fn peek(token: &str, recipe: &Recipe) -> Option<Arc<Self>> {
-        FRAMES.get(&(token.into(), recipe.id()))
+    pub fn peek(token: u128, recipe: &Recipe) -> Option<Arc<Self>> {
+        FRAMES.get(&(token, recipe.id()))
     }
 
     /// From a struct of the calibrator, the fold if there are folds, and the keys.
     pub fn of_frame(
-        token: &str,
+        token: u128,
         frame: impl FnOnce() -> PolarsResult<Series>,
         recipe: &Recipe,
     ) -> PolarsResult<Arc<Self>> {
@@ -107,7 +107,7 @@ impl Library {
                 + 64 * library.starts.len()
                 + 512
         };
-        FRAMES.get_or_build((token.into(), recipe.id()), build, size)
+        FRAMES.get_or_build((token, recipe.id()), build, size)
     }
 
     fn read_frame(frame: &Series, recipe: &Recipe) -> PolarsResult<Self> {
@@ -192,9 +192,11 @@ impl Library {
         Ok(library)
     }
 
-    fn model(&self, entry: usize) -> Option<&Model> {
-        let start = *self.starts.get(entry)?;
-        self.predictors.get(start..)?.get(..self.folds.len().max(1))
+    fn model(&self, entry: usize) -> &Model {
+        let predictors = self.starts.get(entry).and_then(|&start| self.predictors.get(start..));
+        predictors
+            .and_then(|predictors| predictors.get(..self.folds.len().max(1)))
+            .unwrap_or_default()
     }
 
     /// Any one of its models.
@@ -202,12 +204,9 @@ impl Library {
         self.predictors.get(..self.folds.len().max(1))
     }
 
-    /// The model of each of the rows, or just one if it is the same for them all.
-    pub fn models(
-        &self,
-        keys: &[Series],
-        rows: &Range<usize>,
-    ) -> PolarsResult<Vec<Option<&Model>>> {
+    /// The model of each of the rows, or just one if it is the same for them all. A row that
+    /// has none gets an empty one.
+    pub fn models(&self, keys: &[Series], rows: &Range<usize>) -> PolarsResult<Vec<&Model>> {
         Ok(match &self.keys {
             Some(known) if !known.is_empty() => known
                 .find(keys, rows.len())?

@@ -22,6 +22,8 @@ use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3_polars::PolarsAllocator;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 // Sized by `POLARS_MAX_THREADS`. Every use of rayon happens inside it.
 use polars_core::runtime::THREAD_POOL;
 
@@ -42,6 +44,15 @@ fn to_python(error: impl Into<PolarsError>) -> PyErr {
         PolarsError::SchemaMismatch(message) => PyTypeError::new_err(message.to_string()),
         error => PyValueError::new_err(error.to_string()),
     }
+}
+
+/// Bytes for Python to carry from one call to another.
+fn pack(value: &impl Serialize) -> PolarsResult<Vec<u8>> {
+    rmp_serde::to_vec(value).map_err(polars::error::to_compute_err)
+}
+
+fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> PolarsResult<T> {
+    rmp_serde::from_slice(bytes).map_err(polars::error::to_compute_err)
 }
 
 #[pymodule]

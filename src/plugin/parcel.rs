@@ -1,41 +1,37 @@
 //! A frame of calibrators as one value of a query.
 //!
 //! Some plans repeat a literal for every row. That copies a List's items, but shares a Binary's
-//! bytes, so the frame travels serialised, beside a null that carries its dtype for planning.
+//! bytes, so the frame travels serialised.
 
 use polars::prelude::*;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::columns::{flatten, inner, struct_of};
+use super::columns::flatten;
 
-/// The parcel of a struct column, and a token that is the same only for the same content.
-pub fn wrap(frame: &Series) -> PolarsResult<(String, Series)> {
+/// What is known of a parcel without opening it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Label {
+    /// The same only for the same content.
+    pub token: u128,
+    /// The calibrator, the fold if there are folds, and the keys.
+    pub fields: Vec<Field>,
+}
+
+pub fn wrap(frame: &Series) -> PolarsResult<(Label, Vec<u8>)> {
     let content = frame.serialize_to_bytes()?;
     polars_ensure!(
         content.len() <= i32::MAX as usize,
         ComputeError: "the calibrators take {} bytes, and one expression holds at most 2 GiB; \
         keep only the keys in use, or join the calibrators on", content.len()
     );
-    let fields = [
-        Series::full_null("dtype".into(), 1, frame.dtype()),
-        Series::new("content".into(), [&content[..]]),
-    ];
-    Ok((format!("{:x}", xxh3_128(&content)), struct_of(frame.name(), &fields)?))
-}
-
-/// The fields of the frame in an imploded parcel.
-pub fn fields(parcel: &Field) -> Vec<Field> {
-    if let DataType::Struct(parts) = inner(parcel).dtype
-        && let DataType::Struct(fields) = &parts[0].dtype
-    {
-        return fields.clone();
-    }
-    unreachable!("only `wrap` makes parcels")
+    let fields = frame.struct_()?.struct_fields().to_vec();
+    Ok((Label { token: xxh3_128(&content), fields }, content))
 }
 
 /// The frame in an imploded parcel.
 pub fn open(parcel: &Series) -> PolarsResult<Series> {
-    let content = flatten(&parcel.head(Some(1)))?.values.struct_()?.field_by_name("content")?;
+    let content = flatten(&parcel.head(Some(1)))?.values;
     let bytes = content.binary()?.get(0).unwrap_or_default();
     Series::deserialize_from_reader(&mut std::io::Cursor::new(bytes))
 }

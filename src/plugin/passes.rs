@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use polars::prelude::*;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::fields_of;
@@ -13,7 +12,7 @@ use super::fit::{Record, calibrator_column};
 use super::keys::{Keys, UNKNOWN};
 use super::sample::{self, Inputs};
 use super::schema::Signature;
-use super::{THREAD_POOL, labels, scores, to_python};
+use super::{THREAD_POOL, labels, pack, scores, to_python, unpack};
 use crate::calibration::Error;
 use crate::calibration::calibrator::{Kind, Map, Width};
 use crate::calibration::passes::{self, Budget, Fitted, Plan, Progress, Tally};
@@ -22,14 +21,6 @@ use crate::calibration::passes::{self, Budget, Fitted, Plan, Progress, Tally};
 struct Report {
     tally: Tally,
     non_events: BTreeSet<String>,
-}
-
-fn pack(value: &impl Serialize) -> PolarsResult<Vec<u8>> {
-    rmp_serde::to_vec(value).map_err(polars::error::to_compute_err)
-}
-
-fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> PolarsResult<T> {
-    rmp_serde::from_slice(bytes).map_err(polars::error::to_compute_err)
 }
 
 fn unwrapped(columns: Vec<PySeries>) -> Vec<Series> {

@@ -18,7 +18,7 @@ use crate::calibration::models::{Model, Models};
 use crate::calibration::predict::{Task, Unwritten};
 
 /// Rows that are cast, matched to models and written together, while they are in cache.
-const PIECE: usize = 8192;
+const PIECE: usize = 1 << 15;
 /// A streaming morsel is smaller, and Polars already runs one on each thread.
 const PARALLEL_ROWS: usize = 1 << 18;
 const PARALLEL_LOOKUPS: usize = 1 << 21;
@@ -27,7 +27,7 @@ fn predict_field(inputs: &[Field], options: Options) -> PolarsResult<Field> {
     let request = Request::new(inputs, &options)?;
     for source in &request.sources {
         if let Source::Frame { token } = source
-            && let Some(library) = Library::peek(token, &request.recipe)
+            && let Some(library) = Library::peek(*token, &request.recipe)
         {
             request.check(&library)?;
         }
@@ -50,9 +50,7 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let load = |(source, input): (&Source, &Series)| {
         let recipe = &request.recipe;
         let library = match *source {
-            Source::Frame { ref token } => {
-                Library::of_frame(token, || parcel::open(input), recipe)?
-            }
+            Source::Frame { token } => Library::of_frame(token, || parcel::open(input), recipe)?,
             Source::Column => Arc::new(Library::of_column(input, recipe)?),
             Source::FoldLists(fold, at) => {
                 Arc::new(Library::of_fold_lists(input, (fold, at), &request.folds, recipe)?)
@@ -97,7 +95,7 @@ impl<'a> Job<'a> {
             );
             strides.extend([lookups; 3]);
         }
-        let piece = (PIECE * 16 / self.request.columns.len()).clamp(BLOCK, PIECE);
+        let piece = (PIECE * 8 / self.request.columns.len()).clamp(BLOCK, PIECE);
         let parallel = rows >= PARALLEL_ROWS || rows * lookups >= PARALLEL_LOOKUPS;
         let output = Output { rows, strides: &strides, piece, parallel };
         // SAFETY: `Task::predict` and `Task::details` write all of their columns.
@@ -121,9 +119,17 @@ impl<'a> Job<'a> {
 
     /// Writes one piece, and gives its validity if any row is null.
     fn write(&self, rows: &Range<usize>, out: &mut [Unwritten]) -> PolarsResult<Option<Bitmap>> {
-        let found = self.models(rows)?;
-        let per_row: Vec<&Model> =
-            found.iter().map(|model| model.unwrap_or(self.stand_in)).collect();
+        let mut per_row = self.models(rows)?;
+        let mut has_model = None;
+        if per_row.iter().any(|model| model.is_empty()) {
+            has_model = Some(
+                per_row.iter().cycle().take(rows.len()).map(|model| !model.is_empty()).collect(),
+            );
+            per_row
+                .iter_mut()
+                .filter(|model| model.is_empty())
+                .for_each(|model| *model = self.stand_in);
+        }
         let models = match per_row[..] {
             [model] => Models::Shared(model),
             _ => Models::PerRow(&per_row),
@@ -141,10 +147,6 @@ impl<'a> Job<'a> {
         if !details.is_empty() {
             self.task.details(models, &scores, details);
         }
-        let has_model = found
-            .iter()
-            .any(Option::is_none)
-            .then(|| found.iter().cycle().take(rows.len()).map(Option::is_some).collect());
         Ok(columns
             .iter()
             .filter_map(|column| column.rechunk_validity())
@@ -153,18 +155,19 @@ impl<'a> Job<'a> {
     }
 
     /// The model of each row, or just one for all.
-    fn models(&self, rows: &Range<usize>) -> PolarsResult<Vec<Option<&'a Model>>> {
+    fn models(&self, rows: &Range<usize>) -> PolarsResult<Vec<&'a Model>> {
         let keys: Vec<Series> = self.inputs[1..].iter().map(|key| rows_of(key, rows)).collect();
         let mut models = self.libraries[0].models(&keys, rows)?;
         if let Some(fallback) = self.libraries.get(1)
-            && models.iter().any(Option::is_none)
+            && models.iter().any(|model| model.is_empty())
         {
             let fallbacks = fallback.models(&keys, rows)?;
             models.resize(models.len().max(fallbacks.len()), models[0]);
             models
                 .iter_mut()
                 .zip(fallbacks.iter().cycle())
-                .for_each(|(model, &fallback)| *model = model.or(fallback));
+                .filter(|(model, _)| model.is_empty())
+                .for_each(|(model, &fallback)| *model = fallback);
         }
         Ok(models)
     }

@@ -6,11 +6,12 @@ use polars::prelude::*;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 use serde::Deserialize;
+use serde_bytes::ByteBuf;
 
 use super::columns::{float_fields, inner, list_of_structs};
 use super::library::{Library, Recipe, check_fold_count};
 use super::schema::Signature;
-use super::{keys, names, parcel, scores, to_python};
+use super::{keys, names, pack, parcel, scores, to_python, unpack};
 use crate::calibration::calibrator::{Kind, Width};
 use crate::calibration::merge::Merge;
 
@@ -23,8 +24,8 @@ pub struct Options {
     loss: Option<Merge>,
     merge: Option<Merge>,
     pub details: bool,
-    /// For the calibrators and the fallback: a name for a frame's content, or none for a column.
-    tokens: Vec<Option<String>>,
+    /// For the calibrators and the fallback: the packed label of a frame, or none for a column.
+    labels: Vec<Option<ByteBuf>>,
 }
 
 impl Options {
@@ -64,7 +65,7 @@ impl Options {
 /// How an input holds its calibrators.
 pub enum Source {
     Frame {
-        token: String,
+        token: u128,
     },
     Column,
     /// A list of structs in each row, with the positions of the fold and calibrator fields.
@@ -74,18 +75,18 @@ pub enum Source {
 impl Source {
     fn of(
         input: &Field,
-        token: Option<&String>,
+        label: Option<&ByteBuf>,
         fold: Option<&str>,
         keys: &[Field],
     ) -> PolarsResult<(Self, Signature)> {
-        match (token, fold) {
-            (Some(token), _) => {
-                let fields = parcel::fields(input);
+        match (label, fold) {
+            (Some(label), _) => {
+                let parcel::Label { token, fields } = unpack(label)?;
                 let known = &fields[1 + usize::from(fold.is_some())..];
                 keys.iter()
                     .zip(known)
                     .try_for_each(|(key, known)| keys::check_match(key, known))?;
-                Ok((Self::Frame { token: token.clone() }, Signature::of(&fields[0])?))
+                Ok((Self::Frame { token }, Signature::of(&fields[0])?))
             }
             (None, None) => Ok((Self::Column, Signature::of(input)?)),
             (None, Some(fold)) => {
@@ -132,11 +133,11 @@ pub struct Request {
 impl Request {
     pub fn new(inputs: &[Field], options: &Options) -> PolarsResult<Self> {
         let (keys, calibrators) = inputs[1..].split_at(options.keys);
-        let source = |(input, token): (&Field, &Option<String>)| {
-            Source::of(input, token.as_ref(), options.fold.as_deref(), keys)
+        let source = |(input, label): (&Field, &Option<ByteBuf>)| {
+            Source::of(input, label.as_ref(), options.fold.as_deref(), keys)
         };
         let (sources, signatures): (Vec<_>, Vec<_>) =
-            calibrators.iter().zip(&options.tokens).map(source).collect::<PolarsResult<_>>()?;
+            calibrators.iter().zip(&options.labels).map(source).collect::<PolarsResult<_>>()?;
         let recipe = options.recipe(signatures[0].clone())?;
         signatures[1..]
             .iter()
@@ -244,7 +245,7 @@ fn fold_fields(scores: &Field) -> PolarsResult<(Vec<String>, Vec<Field>)> {
 }
 
 /// Checks a frame of calibrators as its expression is built, against the names that the scores
-/// are already known to have, and gives its token and parcel.
+/// are already known to have, and gives its label and parcel.
 #[pyfunction]
 pub fn wrap_frame(
     py: Python,
@@ -252,12 +253,12 @@ pub fn wrap_frame(
     options: &[u8],
     folds: Option<Vec<String>>,
     classes: Vec<Vec<String>>,
-) -> PyResult<(String, PySeries)> {
+) -> PyResult<(Vec<u8>, Vec<u8>)> {
     let check = || {
         let options: Options = pyo3_polars::derive::_parse_kwargs(options)?;
         let recipe = options.recipe(Signature::of(&frame.0.struct_()?.struct_fields()[0])?)?;
-        let (token, parcel) = parcel::wrap(&frame.0)?;
-        let library = Library::of_frame(&token, || Ok(frame.0.clone()), &recipe)?;
+        let (label, parcel) = parcel::wrap(&frame.0)?;
+        let library = Library::of_frame(label.token, || Ok(frame.0.clone()), &recipe)?;
         if let Some(folds) = folds {
             let folds: Vec<String> = folds.iter().map(|fold| names::fold_name(fold)).collect();
             names::positions("folds", &folds, &library.folds)?;
@@ -265,7 +266,7 @@ pub fn wrap_frame(
         for classes in classes.iter().filter(|_| recipe.signature.kind.is_multiclass()) {
             names::positions("classes", classes, &recipe.signature.classes)?;
         }
-        PolarsResult::Ok((token, PySeries(parcel)))
+        PolarsResult::Ok((pack(&label)?, parcel))
     };
     py.detach(check).map_err(to_python)
 }

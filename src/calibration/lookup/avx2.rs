@@ -16,6 +16,15 @@ impl Avx2 {
         found.then_some(Self(()))
     }
 
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,bmi2,popcnt")]
+        fn run<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: only `detect` makes a `Self`, and it found these features.
+        unsafe { run(work) }
+    }
+
     pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         // SAFETY: only `detect` makes a `Self`, and it found these features.
         unsafe { rank(index, query, ranks) }

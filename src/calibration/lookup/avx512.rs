@@ -17,6 +17,15 @@ impl Avx512 {
         found.then_some(Self(()))
     }
 
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx512f,avx512dq,bmi2,popcnt")]
+        fn run<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: only `detect` makes a `Self`, and it found these features.
+        unsafe { run(work) }
+    }
+
     pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         // SAFETY: only `detect` makes a `Self`, and it found these features.
         unsafe { rank(index, query, ranks) }

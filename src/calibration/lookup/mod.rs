@@ -123,6 +123,18 @@ impl Backend {
         CURRENT.clone()
     }
 
+    /// Runs `work` with this back end's instructions, as far as the compiler inlines it.
+    #[inline(always)]
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(cpu) => cpu.run(work),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(cpu) => cpu.run(work),
+            Self::Portable => work(),
+        }
+    }
+
     /// Writes how many edges of `index(row)` are at most the score of each row.
     pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
         match self {
