@@ -1,0 +1,135 @@
+"""What both estimators do: train a model for each fold, and calibrate it on the rows left out."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any
+
+import polars as pl
+from sklearn import model_selection
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted
+
+import polars_vennabers as va
+
+
+class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Subclasses say how a model scores rows."""
+
+    estimator: Any
+    cv: Any
+    calibration_size: float | int | None
+    n_jobs: int | None
+    random_state: Any
+
+    @abstractmethod
+    def _scores(self, model: Any, X: Any) -> pl.Series:
+        """Score rows with one fold's model."""
+
+    def _fit_folds(
+        self, X: Any, y: Any, groups: Any, params: dict[str, Any], known: pl.DataFrame, fit: pl.Expr
+    ) -> None:
+        """Set `estimators_` and `calibrators_`. `known` has what `fit` needs beside the score."""
+        if isinstance(self.estimator, FrozenEstimator):
+            if self.calibration_size is not None or not isinstance(self.cv, Integral) or params:
+                raise ValueError(
+                    "a FrozenEstimator is calibrated on all rows and never refitted; "
+                    "leave out `calibration_size`, `cv` and parameters for its fit"
+                )
+            indexable(X, y)
+            self.estimators_ = [self.estimator]
+            folds = [known.with_columns(score=self._scores(self.estimator, X))]
+        else:
+            X, y, groups = indexable(X, y, groups)
+            splits = self._splits(X, y, groups)
+            self.estimators_ = model_selection.cross_validate(
+                self.estimator,
+                X,
+                y,
+                cv=splits,
+                params=params,
+                n_jobs=self.n_jobs,
+                scoring=_no_score,
+                error_score="raise",
+                return_estimator=True,
+            )["estimator"]
+            folds = [
+                known[rows].with_columns(score=self._scores(model, _safe_indexing(X, rows)))
+                for model, (_, rows) in zip(self.estimators_, splits, strict=True)
+            ]
+
+        self._score_dtypes = [rows["score"].dtype for rows in folds]
+        calibrators = pl.concat(_calibrate(rows, fit, fold) for fold, rows in enumerate(folds))
+        self.calibrators_ = calibrators if len(folds) > 1 else calibrators.drop("fold")
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self.estimators_[0], name):
+                setattr(self, name, getattr(self.estimators_[0], name))
+
+    def _splits(self, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
+        splits = list(self._splitter(y, grouped=groups is not None).split(X, y, groups))
+        positions = pl.int_range(len(y), eager=True).to_numpy()
+        splits = [(positions[train], positions[held_out]) for train, held_out in splits]
+        if any(
+            pl.Series(held_out).is_in(pl.Series(train).implode()).any()
+            for train, held_out in splits
+        ):
+            raise ValueError(
+                "`cv` puts rows in both the training and the calibration part of a split; "
+                "use a splitter that keeps them apart"
+            )
+        return splits
+
+    def _splitter(self, y: Any, *, grouped: bool) -> Any:
+        stratified = is_classifier(self)
+        # Rows often come sorted, and a fold must resemble new rows, so folds are always shuffled.
+        seed = 0 if self.random_state is None else self.random_state
+        if not isinstance(self.cv, Integral):
+            if self.calibration_size is not None:
+                raise ValueError("found both `calibration_size` and a `cv` splitter; give only one")
+            return model_selection.check_cv(self.cv, y, classifier=stratified)
+        if self.calibration_size is None:
+            name = f"{'Stratified' * stratified}{'Group' * grouped}KFold"
+            return getattr(model_selection, name)(self.cv, shuffle=True, random_state=seed)
+        name = f"{'Group' if grouped else 'Stratified' * stratified}ShuffleSplit"
+        return getattr(model_selection, name)(1, test_size=self.calibration_size, random_state=seed)
+
+    def _calibrated(self, X: Any, **options: Any) -> pl.DataFrame:
+        check_is_fitted(self, "calibrators_")
+        scores = [
+            self._scores(model, X).cast(dtype).alias(str(fold))
+            for fold, (model, dtype) in enumerate(
+                zip(self.estimators_, self._score_dtypes, strict=True)
+            )
+        ]
+        if len(scores) == 1:
+            result = va.predict(scores[0], self.calibrators_, **options)
+        else:
+            result = va.predict_cross(dict(enumerate(scores)), self.calibrators_, **options)
+        return pl.select(result).to_series().struct.unnest()
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
+        for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
+            setattr(tags.input_tags, name, getattr(inner, name))
+        return tags
+
+
+def _no_score(model: Any, X: Any, y: Any) -> float:
+    return 0.0
+
+
+def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int) -> pl.DataFrame:
+    try:
+        calibrator = rows.select(fold=pl.lit(fold, pl.Int64), calibrator=fit)
+    except pl.exceptions.ComputeError as error:
+        raise ValueError(
+            f"cannot calibrate fold {fold} on its {rows.height} sample(s), whose number `cv` or "
+            f"`calibration_size` decides: {error}"
+        ) from error
+    if calibrator["calibrator"].has_nulls():
+        raise ValueError(
+            f"fold {fold} has no calibration row of positive weight; "
+            "use fewer folds, or drop the rows whose weight is zero"
+        )
+    return calibrator

@@ -1,0 +1,88 @@
+"""Venn-Abers calibration around a regressor."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_array, column_or_1d
+
+import polars_vennabers as va
+from polars_vennabers import _options
+from polars_vennabers._typing import Merge
+from polars_vennabers.sklearn._base import CalibratedEstimator
+
+
+class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[misc]
+    """A regressor with Venn-Abers predictions.
+
+    Parameters
+    ----------
+    estimator, cv, calibration_size, n_jobs, random_state
+        As for [`VennAbersClassifier`][polars_vennabers.sklearn.VennAbersClassifier].
+    m, epsilon, bounds
+        As for [`fit_regression`][polars_vennabers.fit_regression], within each fold.
+    merge
+        `"weighted"`, `"minimax"` or `"midpoint"`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        Each fold's model.
+    calibrators_ : polars.DataFrame
+        What `predict_cross` takes, or with a single split `predict`.
+    response_method_ : str
+        `"predict"`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        cv: Any = 5,
+        calibration_size: float | int | None = None,
+        m: int | None = None,
+        epsilon: float | None = None,
+        bounds: tuple[float, float] | None = None,
+        merge: Merge = "weighted",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.calibration_size = calibration_size
+        self.m = m
+        self.epsilon = epsilon
+        self.bounds = bounds
+        self.merge = merge
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, **fit_params: Any) -> "VennAbersRegressor":
+        """Train and calibrate each fold's model.
+
+        `groups` goes to the splitter and `fit_params` to the model. Weights are refused.
+        """
+        if fit_params.pop("sample_weight", None) is not None:
+            raise ValueError(
+                "Venn-Abers regression has no weighted form; leave out `sample_weight`"
+            )
+        _options.choice("merge", self.merge, Merge)
+        fit = va.fit_regression("score", "y", m=self.m, epsilon=self.epsilon, bounds=self.bounds)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
+        self._fit_folds(X, y, groups, fit_params, pl.DataFrame({"y": y}), fit)
+        self.response_method_ = "predict"
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Give calibrated predictions."""
+        return self._calibrated(X, merge=self.merge)["prediction"].to_numpy(writable=True)
+
+    def predict_bounds(self, X: Any) -> NDArray[np.float64]:
+        """Give the lower and upper calibrated mean, which is no prediction interval."""
+        result = self._calibrated(X, merge=self.merge)
+        return result.select("lower", "upper").to_numpy(writable=True)
+
+    def _scores(self, model: Any, X: Any) -> pl.Series:
+        return pl.Series(column_or_1d(model.predict(X)))
