@@ -1,0 +1,130 @@
+"""The calibration map."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+import polars_vennabers as va
+from polars_vennabers import _frames, _options
+from polars_vennabers._typing import Keys, Loss, Merge
+from polars_vennabers.plot import _layout
+
+
+def calibrator(
+    calibrators: pl.DataFrame | pl.Series,
+    *,
+    by: Keys | None = None,
+    loss: Loss | None = None,
+    merge: Merge | None = None,
+) -> Any:
+    """Draw what calibrators make of each score: the band between the bounds, and its width.
+
+    Up to eight folds or segments share a panel; more get one each. A multiclass calibrator has a
+    panel for each class or pair, which shows the bounds alone.
+
+    Parameters
+    ----------
+    calibrators
+        What a fit returned.
+    by
+        The columns that name the calibrators; by default, all the others.
+    loss, merge
+        How the line within the band is merged, as in [`predict`][polars_vennabers.predict].
+
+    Returns
+    -------
+    altair.TopLevelMixin
+        The chart.
+    """
+    frame = _frames.as_frame("calibrators", calibrators)
+    if frame is None:
+        raise TypeError("`calibrators` is a column; give the DataFrame that holds it")
+    name = _frames.calibrator_column("calibrators", frame)
+    keys = [key for key in frame.columns if key != name] if by is None else _options.keys(by)
+    fitted = _labelled(frame[name], [frame[key] for key in keys])
+    fields = fitted["calibrator"].struct.fields
+    grid = _grid(fitted, fields)
+    if "counts" in fields:
+        if loss or merge:
+            raise ValueError("a multiclass map shows bounds alone; leave out `loss` and `merge`")
+        table = _from_steps(fitted, grid)
+    else:
+        result = va.predict("score", fitted, by="series", loss=loss, merge=merge)
+        table = fitted.select("series", panel=pl.lit("")).join(grid, how="cross")
+        table = table.with_columns(result=result).unnest("result")
+        table = table.rename({"probability": "value", "prediction": "value"}, strict=False)
+    if fitted.height > len(_layout.COLOURS):
+        panel = _layout.joined(pl.col("series"), pl.col("panel"))
+        table = table.with_columns(panel=panel, series=pl.lit(""))
+
+    x_title = "Event's share of the pair's scores" if "pairs" in fields else "Score"
+    y_title = "Calibrated prediction" if "epsilon" in fields else "Calibrated probability"
+    y_scale = alt.Scale(zero=False) if "epsilon" in fields else alt.Scale(domain=[0, 1])
+    x = alt.X("score:Q", title=x_title, scale=alt.Scale(zero=False, nice=False))
+    base = alt.Chart().encode(x, color=_layout.colour(table, "Calibrator"))
+
+    def y(field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", title=y_title, scale=y_scale)
+
+    lines = ["value"] if "value" in table.columns else ["lower", "upper"]
+    layers = [base.mark_line(strokeWidth=1.5).encode(y(field)) for field in lines]
+    if "lower" not in table.columns:
+        return _layout.panels(table, layers)
+    table = table.with_columns(width=pl.col("upper") - pl.col("lower"))
+    band = base.mark_area(opacity=0.2).encode(y("lower"), y2="upper:Q")
+    width = base.mark_line(strokeWidth=1.5).encode(alt.Y("width:Q", title="Width of the band"))
+    return alt.vconcat(_layout.panels(table, [band, *layers]), _layout.panels(table, [width], 90))
+
+
+def _labelled(calibrators: pl.Series, keys: list[pl.Series]) -> pl.DataFrame:
+    """Name each calibrator that is not null as a `series`."""
+    numbered = [key.alias(str(at)) for at, key in enumerate(keys)]
+    columns = [pl.col(key.name) for key in numbered]
+    frame = pl.DataFrame([calibrators.alias("calibrator"), *numbered]).drop_nulls("calibrator")
+    frame = frame.sort(columns) if keys else frame
+    frame = frame.select("calibrator", series=_layout.describe([key.name for key in keys], columns))
+    if frame.is_empty():
+        raise ValueError("`calibrators` has no calibrator that is not null; lower `min_samples`")
+    if frame["series"].is_duplicated().any():
+        raise ValueError("several calibrators have the same name; give their key columns as `by`")
+    return frame
+
+
+def _grid(fitted: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+    """Spread scores evenly over the range in which the calibrators change."""
+    first = fitted["calibrator"][0]
+    tables = first.get("pairs") or first.get("classes") or 1
+    _layout.check_size(tables, fitted.height)
+    if "slope" in fields:
+        curves = fitted["calibrator"].struct.unnest()
+        scores = pl.concat([(z - curves["intercept"]) / curves["slope"] for z in (-5, 5)])
+    else:
+        scores = _steps(fitted)["score_from"]
+    scores = scores.filter(scores.abs() < 1e300)
+    low, high = (scores.sort()[at] for at in (0, -1)) if len(scores) else (0.0, 1.0)
+    margin = 0.03 * (high - low) or 0.5
+    low, high = (
+        (max(low - margin, 0), min(high + margin, 1))
+        if 0 <= low <= high < 1 + 1e-9
+        else (low - margin, high + margin)
+    )
+    points = min(400, _layout.MAX_ROWS // (tables * fitted.height))
+    return pl.select(score=pl.linear_space(low, high, points))
+
+
+def _steps(fitted: pl.DataFrame) -> pl.DataFrame:
+    steps = fitted.select("series", step=va.steps("calibrator"))
+    return steps.explode("step", empty_as_null=False).unnest("step")
+
+
+def _from_steps(fitted: pl.DataFrame, grid: pl.DataFrame) -> pl.DataFrame:
+    steps = _steps(fitted)
+    other = pl.col("non_event") if "non_event" in steps.columns else pl.lit("the rest")
+    steps = steps.with_columns(panel=pl.col("event") + " against " + other)
+    curves = ["series", "panel"]
+    table = steps.select(curves).unique(maintain_order=True).join(grid, how="cross")
+    table = table.join_asof(
+        steps, left_on="score", right_on="score_from", by=curves, check_sortedness=False
+    )
+    return table.select(*curves, "score", "lower", "upper")

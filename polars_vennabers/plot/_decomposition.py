@@ -1,0 +1,64 @@
+"""The chart of miscalibration against discrimination."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+import polars_vennabers as va
+from polars_vennabers._typing import Column, Keys, Label, Loss
+from polars_vennabers.plot import _layout
+from polars_vennabers.plot._tables import Comparison, Frame, Models
+
+
+def decomposition(
+    frame: Frame,
+    probability: Models,
+    label: Column,
+    *,
+    by: Keys | None = None,
+    event: Label | None = None,
+    weight: Column | None = None,
+    loss: Loss = "brier",
+) -> Any:
+    """Place each model by its miscalibration and discrimination; the top left is best.
+
+    The dashed line through a model joins all points with its score. The arguments are those of
+    [`reliability`][polars_vennabers.plot.reliability], and the `loss` to decompose.
+
+    Returns
+    -------
+    altair.TopLevelMixin
+        The chart.
+    """
+    compared = Comparison(frame, probability, label, weight, by)
+    table = compared.table(
+        lambda p: va.corp_decomposition(
+            p, compared.label, event=event, weight=compared.weight, loss=loss
+        )
+    )
+    if endless := table.filter(pl.col("score").is_infinite())["series"].unique().to_list():
+        raise ValueError(
+            f"{endless} gave probability 0 to a label that occurred, so the log loss is infinite; "
+            'use `loss="brier"`, or clip the probabilities'
+        )
+    reach = 1.15 * pl.col("miscalibration").max()
+    start = pl.col("discrimination") - pl.col("miscalibration")
+    table = table.with_columns(zero=0, start=start, reach=reach, end=start + reach)
+
+    name = "Brier score" if loss == "brier" else "log loss"
+    x_title, y_title = f"Miscalibration ({name})", f"Discrimination ({name})"
+    y_scale = alt.Scale(zero=False, padding=10)
+    base = alt.Chart().encode(color=_layout.colour(table, "Model"))
+    same_score = base.mark_rule(strokeDash=[4, 4], opacity=0.5).encode(
+        x=alt.X("zero:Q", title=x_title, axis=alt.Axis(tickCount=4)),
+        y=alt.Y("start:Q", title=y_title, scale=y_scale),
+        x2="reach:Q",
+        y2="end:Q",
+    )
+    points = base.mark_circle(size=120, opacity=1).encode(
+        alt.X("miscalibration:Q", title=x_title),
+        alt.Y("discrimination:Q", title=y_title, scale=y_scale),
+        tooltip=["series:N", "score:Q", "miscalibration:Q", "discrimination:Q", "uncertainty:Q"],
+    )
+    return _layout.panels(table, [same_score, points])

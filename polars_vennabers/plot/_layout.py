@@ -1,0 +1,65 @@
+"""Colours and panels.
+
+Charts use fixed field names. Users' names appear only as values, so Vega never parses them.
+"""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+# The palette of Okabe and Ito, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442"]
+MAX_PANELS = 48
+# Altair refuses tables of more than 5,000 rows.
+MAX_ROWS = 5000
+
+
+def colour(table: pl.DataFrame, title: str) -> alt.Color:
+    names = table["series"].unique(maintain_order=True).to_list()
+    legend = alt.Legend(title=title, symbolOpacity=1) if any(names) else None
+    return alt.Color("series:N", scale=alt.Scale(domain=names, range=COLOURS), legend=legend)
+
+
+def check_size(panels: int, series: int = 1) -> None:
+    if panels * series > MAX_PANELS:
+        raise ValueError(
+            f"the chart would have {panels * series} curves, and can have {MAX_PANELS}; "
+            "filter to the segments or classes of interest"
+        )
+
+
+def side(table: pl.DataFrame) -> int:
+    return 320 if table["panel"].n_unique() == 1 else 180
+
+
+def panels(table: pl.DataFrame, layers: list[Any], height: int | None = None) -> Any:
+    """Draw the layers once for each value of the `panel` column."""
+    names = table["panel"].unique(maintain_order=True).to_list()
+    chart = alt.layer(*layers, data=table).properties(
+        width=side(table), height=height or side(table)
+    )
+    if names == [""]:
+        return chart
+    table = table.with_columns(order=pl.col("panel").cast(pl.Enum(names)).to_physical())
+    facet = alt.Facet("panel:N", title=None, sort=alt.EncodingSortField("order", op="min"))
+    return chart.properties(data=table).facet(facet, columns=4)
+
+
+def describe(names: list[str], columns: list[pl.Expr]) -> pl.Expr:
+    """Spell keys as text, such as `region = north, fold = 2`."""
+    values = [column.cast(pl.String).fill_null("null") for column in columns]
+    parts = [pl.lit(f"{name} = ") + value for name, value in zip(names, values, strict=True)]
+    return pl.concat_str(parts, separator=", ") if parts else pl.lit("")
+
+
+def joined(first: pl.Expr, second: pl.Expr) -> pl.Expr:
+    """Join two names, either of which may be empty or null."""
+    parts = [pl.when(part != "").then(part) for part in (first, second)]
+    return pl.concat_str(parts, separator=", ", ignore_nulls=True)
+
+
+def guide() -> Any:
+    """Make a dashed line to compare with, drawn once in each panel."""
+    once = alt.Chart().transform_aggregate(rows="count()")
+    return once.mark_rule(color="#888888", strokeDash=[4, 4])

@@ -1,0 +1,149 @@
+"""The reliability diagram."""
+
+from statistics import NormalDist
+from typing import Any, Literal
+
+import altair as alt
+import polars as pl
+
+import polars_vennabers as va
+from polars_vennabers import _options
+from polars_vennabers._typing import Band, Column, Keys, Label
+from polars_vennabers.plot import _layout
+from polars_vennabers.plot._tables import Comparison, Frame, Models
+
+_Method = Literal["corp", "binned"]
+_HISTOGRAM_BINS = 25
+_HISTOGRAM_HEIGHT = 0.18
+
+
+def reliability(
+    frame: Frame,
+    probability: Models,
+    label: Column,
+    *,
+    by: Keys | None = None,
+    event: Label | None = None,
+    weight: Column | None = None,
+    method: _Method = "corp",
+    bins: int | None = None,
+    bands: Band | None = "consistency",
+    level: float = 0.9,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Any:
+    """Draw event rate against probability, above a histogram of the probabilities.
+
+    Parameters
+    ----------
+    frame
+        Held-out rows.
+    probability
+        One column or result, or a list or mapping of up to eight to overlay.
+    label, event, weight
+        As for [`brier_score`][polars_vennabers.brier_score].
+    by
+        Key columns. Each segment, and each class of a multiclass result, gets a panel.
+    method
+        `"corp"` draws the isotonic fit, on probabilities rounded to three significant digits.
+        `"binned"` draws the reliability table, with bands from the normal approximation.
+    bins
+        For `"binned"`; 10 by default.
+    bands, level, resamples, seed
+        As for [`corp`][polars_vennabers.corp].
+
+    Returns
+    -------
+    altair.TopLevelMixin
+        The chart.
+    """
+    _options.choice("method", method, _Method)
+    if bands is not None:
+        _options.choice("bands", bands, Band)
+    if bins is not None and method == "corp":
+        raise ValueError('`bins` does not apply to a CORP curve; add `method="binned"`')
+    compared = Comparison(frame, probability, label, weight, by)
+    common: dict[str, Any] = {"label": compared.label, "event": event, "weight": compared.weight}
+
+    histogram = compared.table(lambda p: va.reliability(p, **common, bins=_HISTOGRAM_BINS))
+    if method == "corp":
+        band: dict[str, Any] = {
+            "bands": bands,
+            "level": level,
+            "resamples": resamples,
+            "seed": seed,
+        }
+        curve = compared.table(lambda p: va.corp(_rounded(p, compared.dtype(p)), **common, **band))
+    else:
+        curve = compared.table(
+            lambda p: va.reliability(p, **common, bins=10 if bins is None else bins)
+        )
+        curve = curve.rename({"mean_probability": "probability", "event_rate": "estimate"})
+        if bands is not None:
+            curve = curve.with_columns(_binomial_band(bands, _options.fraction("level", level)))
+    bars = _bars(histogram)
+    curve = _thinned(curve, _layout.MAX_ROWS - bars.height)
+    table = pl.concat([curve, bars], how="diagonal_relaxed")
+
+    unit = alt.Scale(domain=[0, 1])
+    x = alt.X("probability:Q", title="Predicted probability", scale=unit)
+
+    def y(field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", title="Observed event rate", scale=unit, stack=None)
+
+    base = alt.Chart().encode(x, color=_layout.colour(table, "Model"))
+    on_curve = base.transform_filter("isValid(datum.estimate)")
+    on_bars = base.transform_filter("isValid(datum.height)")
+    layers = [
+        on_bars.mark_rect(opacity=0.3).encode(y("height"), x2="bar_end:Q", y2=alt.datum(0)),
+        _layout.guide().encode(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(1), y2=alt.datum(1)),
+        on_curve.mark_line(point=method == "binned").encode(y("estimate")),
+    ]
+    if bands is not None:
+        layers.insert(
+            1, on_curve.mark_area(opacity=0.15).encode(y("band_lower"), y2="band_upper:Q")
+        )
+    return _layout.panels(table, layers)
+
+
+def _rounded(probability: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Bound the number of distinct values, on which the time for bands depends."""
+    if isinstance(dtype, pl.Struct):
+        floats = [field.name for field in dtype.fields if field.dtype.is_float()]
+        return probability.struct.with_fields(
+            _rounded(pl.field(name), pl.Float64()) for name in floats
+        )
+    return probability.cast(pl.Float64).clip(1e-12).round_sig_figs(3)
+
+
+def _binomial_band(bands: Band, level: float) -> list[pl.Expr]:
+    z, count = NormalDist().inv_cdf((1 + level) / 2), pl.col("count")
+    # Adding z² rows, half of them events, keeps a confidence band open at rates of 0 and 1.
+    added = 0.0 if bands == "consistency" else z * z
+    rate = pl.col("probability" if bands == "consistency" else "estimate")
+    centre = (rate * count + added / 2) / (count + added)
+    reach = z * (centre * (1 - centre) / (count + added)).sqrt()
+    return [
+        (centre - reach).clip(0).alias("band_lower"),
+        (centre + reach).clip(0, 1).alias("band_upper"),
+    ]
+
+
+def _bars(histogram: pl.DataFrame) -> pl.DataFrame:
+    index = (
+        (pl.col("mean_probability") * _HISTOGRAM_BINS + 1e-9).floor().clip(0, _HISTOGRAM_BINS - 1)
+    )
+    return histogram.select(
+        "series",
+        "panel",
+        probability=index / _HISTOGRAM_BINS,
+        bar_end=(index + 1) / _HISTOGRAM_BINS,
+        height=_HISTOGRAM_HEIGHT * pl.col("count") / pl.col("count").max().over("panel"),
+    )
+
+
+def _thinned(curve: pl.DataFrame, rows: int) -> pl.DataFrame:
+    """Keep the first and last point in each of as many cells as `rows` allows."""
+    cells = min(200, rows // (2 * curve.select("series", "panel").n_unique()) - 1)
+    cell = pl.struct("series", "panel", (pl.col("probability") * cells).floor())
+    return curve.filter(cell.is_first_distinct() | cell.is_last_distinct()).drop("count")

@@ -1,0 +1,87 @@
+"""The residual chart for regression."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from polars_vennabers import _options
+from polars_vennabers._typing import Column, Keys
+from polars_vennabers.plot import _layout
+from polars_vennabers.plot._tables import Comparison, Frame, Models
+
+
+def residuals(
+    frame: Frame, prediction: Models, outcome: Column, *, by: Keys | None = None, bins: int = 10
+) -> Any:
+    """Draw the mean residual against the prediction, with two standard errors on either side.
+
+    A calibrated model stays near zero throughout.
+
+    Parameters
+    ----------
+    frame
+        Held-out rows.
+    prediction
+        One column or regression result, or a list or mapping of up to eight to overlay.
+    outcome
+        The true values.
+    by
+        Key columns, for a panel a segment.
+    bins
+        How many bins of about equal count, up to 100. Equal predictions share a bin.
+
+    Returns
+    -------
+    altair.TopLevelMixin
+        The chart.
+    """
+    bins = _options.integer("bins", bins, high=100)
+    compared = Comparison(frame, prediction, outcome, None, by)
+    table = pl.concat(_binned(compared, series, bins) for series in compared.models)
+    if table.is_empty():
+        raise ValueError("there is no row with both a prediction and an outcome; check for nulls")
+
+    title = "Mean of outcome minus prediction"
+    x = alt.X("prediction:Q", title="Prediction", scale=alt.Scale(zero=False))
+    base = alt.Chart().encode(x, color=_layout.colour(table, "Model"))
+    layers = [
+        base.mark_area(opacity=0.15).encode(alt.Y("low:Q", title=title), y2="high:Q"),
+        _layout.guide().encode(y=alt.datum(0)),
+        base.mark_line(point=True).encode(alt.Y("residual:Q", title=title)),
+    ]
+    return _layout.panels(table, layers)
+
+
+def _binned(compared: Comparison, series: str, bins: int) -> pl.DataFrame:
+    model = compared.models[series]
+    dtype = compared.dtype(model)
+    if isinstance(dtype, pl.Struct) and "prediction" in dtype.to_schema():
+        model = model.struct.field("prediction")
+    for name, column in [(repr(series), model), ("the outcome", compared.label)]:
+        if not (dtype := compared.dtype(column)).is_numeric():
+            raise TypeError(f"{name} has dtype {dtype}; give numbers or a regression result")
+
+    prediction, residual = pl.col("prediction"), pl.col("residual")
+    keys = compared.key_names
+    rows = compared.frame.select(
+        *compared.keys,
+        prediction=model.cast(pl.Float64),
+        residual=compared.label.cast(pl.Float64) - model.cast(pl.Float64),
+    )
+    index = (prediction.rank("min").cast(pl.Int64) - 1) * bins // pl.len()
+    error = 2 * (residual.std() / pl.len().sqrt()).fill_null(0)
+    table = (
+        rows.drop_nulls("residual")
+        .with_columns(bin=index.over(keys) if keys else index)
+        .group_by(*keys, "bin")
+        .agg(prediction.mean(), residual.mean(), error=error, bad=(~residual.is_finite()).sum())
+        .sort(*keys, "bin")
+        .collect()
+    )
+    if bad := table["bad"].sum():
+        raise ValueError(
+            f"{series!r} or the outcome is NaN or infinite in {bad} row(s); drop those rows"
+        )
+    band = {"low": residual - pl.col("error"), "high": residual + pl.col("error")}
+    return table.select(prediction, residual, **band, series=pl.lit(series), panel=compared.panel)
