@@ -1,0 +1,121 @@
+import datetime as dt
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from pyspark.sql import SparkSession
+from support import CLASSES, FIT, draw, draw_pets, refused
+from sybil import Sybil
+from sybil.parsers.markdown import PythonCodeBlockParser
+
+import polars_vennabers as va
+from polars_vennabers import spark as vs
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("java") or os.environ.get("CI")), reason="Spark needs Java, which is missing"
+)
+
+ROWS = (
+    draw(3000)
+    .hstack(draw_pets(3000).drop("key"))
+    .with_row_index("id")
+    .with_columns(
+        pl.col("id").cast(pl.Int64),
+        pl.when(pl.col("outcome") < 3).then("score"),
+        pl.when(pl.col("key") > 0).then("key").cast(pl.String).alias("a.b"),
+        fold=pl.int_range(3000) % 2,
+        day=pl.lit(dt.datetime(2020, 1, 1, tzinfo=dt.timezone.utc)) + pl.duration(days="key"),
+        vector=pl.concat_list(CLASSES),
+        w=pl.col("outcome").abs(),
+    )
+)
+
+
+@pytest.fixture(scope="module")
+def spark():
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "Asia/Tokyo",
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    uneven = spark.createDataFrame(ROWS.to_arrow()).repartition(7, "key").cache()
+    assert 0 in uneven.rdd.glom().map(len).collect()
+    return uneven
+
+
+def test_fit_gives_the_one_machine_bytes(frame):
+    assert_frame_equal(vs.fit(frame, "score", "label"), ROWS.select(FIT))
+    options = {"by": ["a.b", "day"], "event": False, "weight": "w", "min_samples": 740}
+    assert_frame_equal(
+        vs.fit(frame, "score", "label", **options),
+        va.fit_streaming(ROWS, "score", "label", **options),
+    )
+    assert vs.fit(frame.limit(0), "score", "label").item() is None
+
+
+def test_fit_cuts_buckets_on_many_rows(spark, tmp_path):
+    rows = draw(2_200_000)["score", "label"]
+    rows.write_parquet(tmp_path / "rows.parquet")
+    assert vs.fit(spark.read.parquet(str(tmp_path)), "score", "label").equals(rows.select(FIT))
+
+
+@pytest.mark.parametrize(
+    ("scores", "fit", "options"),
+    [
+        ("score", FIT, {"loss": "brier", "details": True}),
+        ("score", va.fit_regression("score", "outcome"), {"merge": "minimax"}),
+        ("vector", va.fit_multiclass(CLASSES, "pet"), {"classes": CLASSES}),
+        (CLASSES, va.fit_multiclass(CLASSES, "pet", method="ovr"), {"details": True}),
+    ],
+)
+def test_predictions_equal_one_machine(frame, scores, fit, options):
+    keyed = {"by": ["a.b", "day"], **options}
+    known = ROWS.filter(pl.col("key") < 3)
+    for name, given, folds in [
+        ("predict", scores, []),
+        ("predict_cross", {0: scores, 1: scores}, ["fold"]),
+    ]:
+        calibrators = known.group_by("a.b", "day", *folds).agg(calibrator=fit)
+        fallback = ROWS.group_by(folds).agg(calibrator=fit) if folds else ROWS.select(fit)
+        found = getattr(vs, name)(
+            frame, given, calibrators, fallback=fallback, prefix="p_", **keyed
+        )
+        expected = ROWS.select(
+            p=getattr(va, name)(given, calibrators, fallback=fallback, **keyed)
+        ).unnest("p")
+        expected = ROWS.hstack(expected.rename(lambda name: f"p_{name}"))
+        assert_frame_equal(pl.DataFrame(found.toArrow()).sort("id"), expected, check_exact=True)
+
+
+def test_mistakes_are_named(frame):
+    with refused("pass a `prefix`"):
+        vs.predict(frame, CLASSES, ROWS.select(va.fit_multiclass(CLASSES, "pet")))
+    with refused("no columns"):
+        vs.fit(frame, "scores", "label")
+    with refused("dtype String"):
+        vs.predict(frame, "pet", ROWS.select(FIT))
+    with refused("withColumn"):
+        vs.fit(frame, frame.score, "label")
+    with pytest.raises(Exception, match="name the event"):
+        vs.fit(frame, "score", "key")
+
+
+def test_the_docs_page_runs(spark):
+    page = Sybil([PythonCodeBlockParser()]).parse(Path(__file__).parents[1] / "docs" / "spark.md")
+    for example in page.examples():
+        example.evaluate()
+    assert "probability" in page.namespace["calibrated"].columns
