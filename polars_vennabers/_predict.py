@@ -213,7 +213,9 @@ def _predict(
             inputs.append(_inputs.column(argument, source))
             continue
         packed = _frames.pack(argument, frame, fold, keys)
-        label, parcel = _native.wrap_frame(packed, pickle.dumps(options), known_folds, known_classes)
+        label, parcel = _native.wrap_frame(
+            packed, pickle.dumps(options), known_folds, known_classes
+        )
         labels.append(label)
         # Only an imploded literal reaches every morsel whole and uncopied.
         inputs.append(pl.lit(pl.Series([parcel])).implode())

@@ -7,6 +7,8 @@ import polars as pl
 from polars_vennabers import _inputs, _passes
 from polars_vennabers._typing import Column, Keys, Label
 
+_BATCH_ROWS = 200_000
+
 
 def fit_streaming(
     lazy_frame: pl.LazyFrame,
@@ -60,7 +62,9 @@ def fit_streaming(
         nonlocal total
         seen = 0
         with _passes.progress(f"pass {number}", total, " rows") as progress:
-            for batch in rows.collect_batches(maintain_order=False, engine="streaming"):
+            for batch in rows.collect_batches(
+                chunk_size=_BATCH_ROWS, maintain_order=False, engine="streaming"
+            ):
                 yield batch
                 seen += batch.height
                 progress.update(batch.height)

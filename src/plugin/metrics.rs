@@ -115,7 +115,8 @@ fn row_part_field(inputs: &[Field], options: RowOptions) -> PolarsResult<Field> 
 fn row_part(inputs: &[Series], kwargs: RowOptions) -> PolarsResult<Series> {
     let (name, event) = (inputs[0].name(), kwargs.event.as_deref());
     let classes = check_dtypes(&fields_of(inputs), event)?;
-    let Forecasts { sample, labels } = Forecasts::new(Inputs::of_rows(inputs)?, &classes, event)?;
+    let Forecasts { sample, labels } = Forecasts::new(Inputs::of_rows(inputs)?, &classes, event)
+        .map_err(sample::in_batch(inputs[0].len()))?;
     let (probabilities, weights) = (sample.scores(&sample.all()), sample.weights(&sample.all()));
     let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
     let loss = |row: usize| match &labels {

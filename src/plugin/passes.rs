@@ -63,9 +63,8 @@ impl Counter {
 
 impl Counter {
     fn count_batch(&mut self, inputs: &[Series], mut keys: Vec<Series>) -> PolarsResult<()> {
-        let in_batch =
-            |error| polars_err!(ComputeError: "in a batch of {} rows, {error}", inputs[0].len());
-        let sample = Inputs::of_rows(inputs)?.sample("score").map_err(in_batch)?;
+        let sample =
+            Inputs::of_rows(inputs)?.sample("score").map_err(sample::in_batch(inputs[0].len()))?;
         // The score that it would tie with may be in any other batch.
         if scores::loses_digits(&sample.columns[0], &sample.floats[0])? {
             return Err(scores::too_fine(&sample.columns[0]));

@@ -49,6 +49,11 @@ pub fn refuse_nan(role: &str, column: &Float64Chunked) -> PolarsResult<()> {
     refuse(role, column, "NaN", f64::is_nan, "use `fill_nan(None)` to skip those rows")
 }
 
+/// For work that sees its rows a batch at a time, and so can count only those.
+pub fn in_batch(rows: usize) -> impl Fn(PolarsError) -> PolarsError {
+    move |error| polars_err!(ComputeError: "in a batch of {rows} rows, {error}")
+}
+
 /// Aligned columns, cut into groups at `offsets`.
 pub struct Inputs {
     pub score: Series,

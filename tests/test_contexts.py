@@ -1,0 +1,195 @@
+"""The expressions in every kind of query, on frames large enough to span many morsels."""
+
+import datetime as dt
+import inspect
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from support import ENGINES, FIT, SIX, draw, refused, result
+
+import polars_vennabers as va
+
+ROWS = draw(420_000)
+BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) for key in range(4))
+POOLED = ROWS.select(FIT)
+engines = pytest.mark.parametrize("engine", ENGINES)
+
+
+@engines
+def test_fit_sees_whole_groups(engine):
+    rows = ROWS.lazy()
+    assert_frame_equal(rows.select(FIT).collect(engine=engine), POOLED)
+    grouped = rows.group_by("key").agg(FIT).sort("key").select("calibrator", "key")
+    assert_frame_equal(grouped.collect(engine=engine), BY_KEY)
+    counts = rows.with_columns(FIT).select(pl.col("calibrator").struct.field("n").unique())
+    assert counts.collect(engine=engine).item() == ROWS.height
+
+
+@engines
+def test_all_routes_to_a_segments_calibrator_agree(engine):
+    parts = [
+        ROWS.with_row_index().filter(key=key).select("index", p=va.predict("score", BY_KEY[key]))
+        for key in range(4)
+    ]
+    expected = pl.concat(parts).sort("index").drop("index").unnest("p")
+    joined = ROWS.lazy().join(BY_KEY.lazy(), on="key", how="left", maintain_order="left")
+    for rows, predict in [
+        (ROWS, va.predict("score", BY_KEY, by="key")),
+        (ROWS, va.predict("score", BY_KEY, by="key").over("label")),
+        (ROWS, va.predict("score", BY_KEY, by="key", fallback=FIT)),
+        (ROWS, va.predict("score", FIT).over("key")),
+        (ROWS, va.predict("score", FIT.over("key"))),
+        (joined, va.predict("score", "calibrator")),
+    ]:
+        assert_frame_equal(result(rows, predict, engine), expected, check_exact=True)
+
+
+@engines
+def test_fit_and_predict_in_one_plan(engine):
+    label = pl.when(pl.col("key") == 0).then("label")
+    found = result(ROWS, va.predict("score", va.fit("score", label)), engine)
+    assert_frame_equal(found, result(ROWS, va.predict("score", BY_KEY[0])))
+
+
+@engines
+def test_cross_prediction_in_one_plan(engine):
+    scores = {key: pl.col("score") ** (key + 1) for key in range(4)}
+    packed = (
+        ROWS.lazy().group_by("key").agg(FIT).select(folds=pl.struct("key", "calibrator").implode())
+    )
+    rows = ROWS[:5000].lazy().join(packed, how="cross", maintain_order="left")
+    found = result(rows, va.predict_cross(scores, "folds", fold="key"), engine)
+    assert_frame_equal(found, result(ROWS[:5000], va.predict_cross(scores, BY_KEY, fold="key")))
+    with refused('"3"'):
+        result(
+            rows,
+            va.predict_cross({0: "score", 1: "score", 2: "score"}, "folds", fold="key"),
+            engine,
+        )
+
+
+@engines
+def test_rolling_windows(engine):
+    rows = ROWS[:50].with_row_index()
+    windows = (
+        rows.lazy().rolling("index", period="10i", closed="left").agg(FIT).collect(engine=engine)
+    )
+    expected = pl.concat(rows[max(0, end - 10) : end].select(FIT) for end in range(50))
+    assert_frame_equal(windows.drop("index"), expected)
+    inline = va.predict("score", FIT.rolling("index", period="10i", closed="left"))
+    assert_frame_equal(
+        result(rows, inline, engine),
+        result(rows.hstack(expected), va.predict("score", "calibrator")),
+    )
+
+
+def test_scan_to_sink_streams(tmp_path):
+    ROWS.write_parquet(tmp_path / "in.parquet")
+    query = pl.scan_parquet(tmp_path / "in.parquet").select(p=va.predict("score", BY_KEY, by="key"))
+    query.unnest("p").sink_parquet(tmp_path / "out.parquet")
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), query.collect().unnest("p"))
+    plan = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
+    assert "in-memory-map" not in plan
+
+
+def test_several_scores_and_one_score_for_many_calibrators():
+    rows = SIX.with_columns(other=-pl.col("score"))
+    both = rows.select(va.fit(pl.col("score", "other"), "label"))
+    assert both.row(0) == (rows.select(FIT).item(), rows.select(va.fit("other", "label")).item())
+    assert rows.select(va.predict(pl.col("score", "other"), POOLED)).columns == ["score", "other"]
+    at_half = result(BY_KEY, va.predict(pl.lit(0.5), "calibrator"))
+    assert_frame_equal(
+        at_half, result(BY_KEY.with_columns(x=0.5), va.predict("x", BY_KEY, by="key"))
+    )
+
+
+KEYS = {
+    "text": (
+        pl.Series(["b", "a", None], dtype=pl.Enum(["a", "b"])),
+        pl.Series(["b", "a", None, "c"], dtype=pl.Categorical),
+    ),
+    "widths": (
+        pl.Series([-1, 7, None], dtype=pl.Int8),
+        pl.Series([-1, 7, None, 263], dtype=pl.Int128),
+    ),
+    "signs": (
+        pl.Series([2**64 - 1, 0, None], dtype=pl.UInt64),
+        pl.Series([2**64 - 1, 0, None, -1], dtype=pl.Int128),
+    ),
+    "dense": (pl.Series([5, 7, None]), pl.Series([5, 7, None, -(2**63)])),
+    "sparse": (pl.Series([2**62, -(2**62), None]), pl.Series([2**62, -(2**62), None, 0])),
+    "floats": (pl.Series([0.0, float("nan"), None]), pl.Series([-0.0, float("nan"), None, 1.0])),
+    "dates": (
+        pl.Series([dt.date(2020, 1, 1), dt.date.max, None]),
+        pl.Series([dt.date(2020, 1, 1), dt.date.max, None, dt.date.min]),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+@pytest.mark.parametrize("by", ["key", ["flag", "key"]])
+def test_keys_match_by_value(kind, by):
+    known, asked = KEYS[kind]
+    calibrators = BY_KEY[:3].with_columns(key=known, flag=True)
+    new = pl.DataFrame({"key": asked, "score": 0.5, "flag": True})
+    each = result(pl.concat([BY_KEY[:3, :1], POOLED]), va.predict(pl.lit(0.5), "calibrator")).rows()
+    assert result(new, va.predict("score", calibrators, by=by)).rows() == [*each[:3], (None,) * 3]
+    assert result(new, va.predict("score", calibrators, by=by, fallback=POOLED)).rows() == each
+
+
+def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
+    rows = ROWS[:4000].with_columns(fold=pl.int_range(4000) % 2)
+    calibrators = (
+        rows.group_by("key", "fold").agg(FIT).filter((pl.col("key") != 1) | (pl.col("fold") == 0))
+    )
+    calibrators = calibrators.with_columns(
+        pl.when((pl.col("key") != 2) | (pl.col("fold") == 1)).then("calibrator")
+    )
+    pooled, scores = rows.group_by("fold").agg(FIT), {0: "score", 1: "score"}
+    new = pl.DataFrame({"key": [0, 1, 2, 9], "score": 0.5})
+    own, fallback = (
+        result(new[0], va.predict_cross(scores, c)).row(0)
+        for c in (calibrators.filter(key=0), pooled)
+    )
+
+    assert result(new, va.predict_cross(scores, calibrators, by="key")).rows() == [
+        own,
+        *[(None,) * 3] * 3,
+    ]
+    expected = [own, *[fallback] * 3]
+    assert (
+        result(new, va.predict_cross(scores, calibrators, by="key", fallback=pooled)).rows()
+        == expected
+    )
+    lists = calibrators.group_by("key").agg(folds=pl.struct("fold", "calibrator"))
+    joined = new.join(lists, on="key", how="left", maintain_order="left")
+    assert result(joined, va.predict_cross(scores, "folds", fallback=pooled)).rows() == expected
+
+
+def test_a_pickled_query_runs_in_another_process(tmp_path):
+    query = SIX.lazy().with_columns(key=1).select(va.predict("score", BY_KEY, by="key"))
+    query.serialize(tmp_path / "query")
+    script = (
+        "import sys, polars as pl; print(pl.LazyFrame.deserialize(sys.argv[1]).collect().rows())"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "query"], text=True, timeout=60
+    )
+    assert printed.strip() == str(query.collect().rows())
+
+
+def test_the_namespace_mirrors_the_functions(monkeypatch):
+    for name in sorted(set(va.__all__) - {"VennAbersNamespace", "fit_streaming"}):
+        function, method = getattr(va, name), getattr(pl.col("x").venn_abers, name)
+        signature = inspect.signature(function)
+        parameters = list(signature.parameters.values())[1:]
+        assert list(inspect.signature(method).parameters.values()) == parameters
+
+        monkeypatch.setattr(sys.modules[function.__module__], name, signature.bind)
+        given = {parameter.name: parameter.name for parameter in parameters}
+        first, *rest = method(**given).arguments.items()
+        assert first[1].meta.eq(pl.col("x"))
+        assert dict(rest) == given

@@ -1,0 +1,31 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name):
+    return runpy.run_path(EXAMPLES / f"{name}.py")
+
+
+def test_demo_lowers_the_log_loss():
+    names = run("demo")
+    assert names["after"] < names["before"] / 2
+
+
+def test_multiclass_lowers_the_log_loss(capsys):
+    run("multiclass")
+    before, *after = (float(line.split()[1]) for line in capsys.readouterr().out.splitlines()[1:])
+    assert max(after) < before
+
+
+def test_regression_mends_the_weak_model():
+    weak = run("regression")["summary"].row(0, named=True)
+    assert weak["minimax"] == pytest.approx(56, abs=3)
+    assert weak["before"] > 65
+
+
+def test_the_pipeline_equals_the_estimator():
+    assert run("notebook_to_pipeline")["same"]
