@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+OLDEST_POLARS = 1.44.1
+
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+BIN = $(VIRTUAL_ENV)/bin
+
+.PHONY: demo test test-oldest lint docs bench dist build
+
+demo: build $(VENV)/.group-demo
+	$(BIN)/python examples/demo.py
+
+test: build $(VENV)/.group-test
+	cargo test --locked --no-default-features
+	$(BIN)/python -m pytest
+
+test-oldest: build $(VENV)/.group-test
+	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/oldest polars==$(OLDEST_POLARS)
+	PYTHONPATH=$(VIRTUAL_ENV)/oldest $(BIN)/python -m pytest
+
+lint: build $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+
+docs: $(VENV)/.group-docs
+	$(BIN)/mkdocs build --strict
+
+bench: build $(VENV)/.group-bench
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/memory.py
+
+dist: $(BIN)/maturin
+	$(BIN)/maturin build --locked --release --sdist --out dist
+
+build: $(BIN)/maturin
+	$(BIN)/maturin develop --locked --release
+
+$(BIN)/maturin:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1" "maturin>=1.9.4,<2"
+
+$(VENV)/.group-%: pyproject.toml | $(BIN)/maturin
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

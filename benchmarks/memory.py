@@ -1,0 +1,99 @@
+"""Measures time and peak memory of streaming work. Arguments are sizes in millions of rows.
+
+Each measurement runs in a process of its own. The files need 15 bytes a row in the temporary
+folder, which `TMPDIR` moves.
+"""
+
+import multiprocessing
+import re
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+from common import draw, header, keys, row
+
+import polars_vennabers as va
+
+FILE_ROWS = 10_000_000
+SEGMENTS = 10
+RARE = -4.0
+
+
+def scan(folder: Path, millions: int) -> pl.LazyFrame:
+    return pl.scan_parquet(sorted(folder.glob("rows*.parquet"))[: millions * 10**6 // FILE_ROWS])
+
+
+def consume(query: pl.LazyFrame, folder: Path) -> None:
+    query.sink_parquet(folder / "out.parquet", compression="lz4")
+    (folder / "out.parquet").unlink()
+
+
+def copy(rows: pl.LazyFrame, folder: Path) -> None:
+    consume(rows.select(**{name: pl.col("score") + 1 for name in "abc"}), folder)
+
+
+def one_calibrator(rows: pl.LazyFrame, folder: Path) -> None:
+    calibrator = pl.read_parquet(folder / "calibrators.parquet").head(1)
+    consume(rows.select(p=va.predict("score", calibrator)).unnest("p"), folder)
+
+
+def by_key(rows: pl.LazyFrame, folder: Path) -> None:
+    calibrators = pl.read_parquet(folder / "calibrators.parquet")
+    consume(rows.select(p=va.predict("score", calibrators, by="key")).unnest("p"), folder)
+
+
+def joined(rows: pl.LazyFrame, folder: Path) -> None:
+    calibrators = pl.read_parquet(folder / "calibrators.parquet").lazy()
+    rows = rows.join(calibrators, on="key", how="left")
+    consume(rows.select(p=va.predict("score", "calibrator")).unnest("p"), folder)
+
+
+def fit(rows: pl.LazyFrame, folder: Path) -> None:
+    va.fit_streaming(rows, "score", "label")
+
+
+def fit_by_key(rows: pl.LazyFrame, folder: Path) -> None:
+    va.fit_streaming(rows, "score", "label", by="key")
+
+
+def measure(work: Callable[[pl.LazyFrame, Path], None], folder: Path, millions: int) -> str:
+    start = time.perf_counter()
+    work(scan(folder, millions), folder)
+    duration = time.perf_counter() - start
+    peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]
+    return f"{duration:.1f} s, {int(peak) * 1024 / 1e6:.0f} MB"
+
+
+def main(sizes: list[int], folder: Path) -> None:
+    for file in range(max(sizes) * 10**6 // FILE_ROWS):
+        rows = draw(FILE_ROWS, file).with_columns(keys(FILE_ROWS, SEGMENTS, file))
+        rows.write_parquet(folder / f"rows{file:04}.parquet")
+    held_out = draw(FILE_ROWS, centre=RARE).with_columns(keys(FILE_ROWS, SEGMENTS))
+    calibrators = held_out.group_by("key").agg(calibrator=va.fit("score", "label"))
+    calibrators.write_parquet(folder / "calibrators.parquet")
+    steps = pl.select(va.steps(calibrators).list.len().mean()).item()
+    print(f"{SEGMENTS} calibrators of {steps:,.0f} steps on average")
+
+    header("Work", *(f"{millions:,}M rows" for millions in sizes))
+    for name, work in {
+        "the floor, scan to sink": copy,
+        "`predict`, one calibrator": one_calibrator,
+        "`predict`, `by=`": by_key,
+        "`predict`, after a join": joined,
+        "`fit_streaming`": fit,
+        "`fit_streaming`, `by=`": fit_by_key,
+    }.items():
+        cells = []
+        for millions in sizes:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                cells.append(process.submit(measure, work, folder, millions).result())
+        row(name, *cells)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        main([int(size) for size in sys.argv[1:]] or [50, 200], Path(scratch))

@@ -1,0 +1,153 @@
+"""Times each task against what Polars needs for like work. Arguments choose sections."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import polars as pl
+from common import draw, header, keys, ms, row, seconds
+
+import polars_vennabers as va
+
+ROWS = 10_000_000
+SCORE = pl.col("score")
+FIT = va.fit("score", "label").alias("calibrator")
+
+
+def compare(name: str, work: pl.LazyFrame, baseline: pl.LazyFrame, repeats: int = 9) -> None:
+    cells = []
+    for engine in ("in-memory", "streaming"):
+        runs = (partial(query.collect, engine=engine) for query in (work, baseline))
+        ours, theirs = seconds(*runs, repeats=repeats)
+        cells.append(f"**{ours / theirs:.2f}** ({ms(ours)} / {ms(theirs)})")
+    row(name, *cells)
+
+
+def floor(frame: pl.DataFrame) -> pl.LazyFrame:
+    return frame.lazy().select(a=SCORE + 1, b=SCORE + 2, c=SCORE + 3)
+
+
+def sort(frame: pl.DataFrame) -> pl.LazyFrame:
+    return frame.lazy().select(SCORE.sort())
+
+
+def count_steps(calibrator: pl.DataFrame) -> int:
+    return pl.select(va.steps(calibrator).list.len()).item()
+
+
+def with_outcome(frame: pl.DataFrame) -> pl.DataFrame:
+    noise = np.random.default_rng(9).normal(0, 0.3, frame.height)
+    return frame.with_columns(outcome=SCORE + noise)
+
+
+def predict() -> None:
+    header("Predict 10M rows, against the floor", "In memory", "Streaming")
+    new, rare = draw(ROWS, 1), draw(ROWS, 1, centre=-4.8)
+
+    def time(name: str, frame: pl.DataFrame, result: pl.Expr) -> None:
+        compare(name, frame.lazy().select(result), floor(frame), repeats=21)
+
+    plain, piled = draw(100_000).select(FIT), draw(1_000_000, centre=-4.8).select(FIT)
+    time(f"100k calibration rows, {count_steps(plain):,} steps", new, va.predict("score", plain))
+    time(f"1M rows, 1% events, {count_steps(piled):,} steps", rare, va.predict("score", piled))
+
+    segments = draw(1_000_000).with_columns(keys(1_000_000, 1000)).group_by("key").agg(FIT)
+    keyed = new.with_columns(keys(ROWS, 1000, 1))
+    for name, dtype in [("integer", pl.Int64), ("String", pl.String)]:
+        result = va.predict("score", segments.cast({"key": dtype}), by="key")
+        time(f"`by=` 1,000 shuffled {name} keys", keyed.cast({"key": dtype}), result)
+
+    folds = draw(500_000).with_columns(fold=keys(500_000, 5)).group_by("fold").agg(FIT)
+    scores = new.with_columns(draw(ROWS, 2 + fold)["score"].alias(str(fold)) for fold in range(5))
+    time(
+        "`predict_cross`, 5 folds of 100k rows",
+        scores,
+        va.predict_cross({f: str(f) for f in range(5)}, folds),
+    )
+
+
+def fit() -> None:
+    header("10M rows, against sorting the scores", "In memory", "Streaming")
+    rows = with_outcome(draw(ROWS)).with_columns(keys(ROWS, 100_000))
+    for name, work in {
+        "`fit`": FIT,
+        "`fit`, Int64 labels": va.fit("score", "integer"),
+        "`fit`, weighted": va.fit("score", "label", weight="weight"),
+        "`fit_regression`": va.fit_regression("score", "outcome"),
+        "`corp_decomposition`": va.corp_decomposition("score", "label"),
+    }.items():
+        frame = rows.with_columns(integer=pl.col("label").cast(pl.Int64), weight=SCORE + 0.5)
+        compare(name, frame.lazy().select(work), sort(rows), repeats=5)
+    groups = rows.lazy().group_by("key")
+    name = "`fit`, 100,000 groups, against `agg(score.sort(), label)`"
+    compare(name, groups.agg(FIT), groups.agg(SCORE.sort(), "label"), repeats=5)
+
+
+def regression() -> None:
+    header("Predict 10M rows, against a binary calibrator", "In memory", "Streaming")
+    new, binary = draw(ROWS, 1).lazy(), draw(100_000).select(FIT)
+    fit = va.fit_regression("score", "outcome")
+    fitted = [with_outcome(draw(rows)).select(fit) for rows in range(5_000, 50_000, 1_000)]
+    closest = min(fitted, key=lambda one: abs(count_steps(one) - count_steps(binary)))
+    name = f"regression, {count_steps(closest):,} steps against {count_steps(binary):,}"
+    queries = (new.select(va.predict("score", calibrator)) for calibrator in (closest, binary))
+    compare(name, *queries, repeats=21)
+
+
+def growth() -> None:
+    header("Fit", "1M rows", "10M rows", "Growth (n log n gives 11.7)")
+    label = pl.col("label")
+    frames = [with_outcome(draw(rows)) for rows in (ROWS // 10, ROWS)]
+    for name, columns, work in [
+        ("ordinary", {}, FIT),
+        ("separable", {"label": SCORE > 0.3}, FIT),
+        ("reversed", {"label": ~label}, FIT),
+        ("all tied", {"score": SCORE * 0}, FIT),
+        ("piled near 0", {"score": SCORE**40}, FIT),
+        ("piled near 1", {"score": 1 - (1 - SCORE) ** 20}, FIT),
+        ("regression", {}, va.fit_regression("score", "outcome")),
+    ]:
+        runs = (partial(frame.with_columns(**columns).select, work) for frame in frames)
+        small, large = seconds(*runs, repeats=5)
+        row(name, ms(small), ms(large), f"{large / small:.1f}")
+
+
+def latency() -> None:
+    header("One row, expression built beforehand", "Time")
+    one, result = draw(1), va.predict("score", draw(100_000).select(FIT))
+    times = seconds(partial(one.select, result), partial(one.select, SCORE + 1), repeats=2001)
+    for name, duration in zip(["`predict`", "`score + 1`"], times, strict=True):
+        row(name, f"{duration * 1e6:.0f} µs")
+
+
+def machine() -> None:
+    header("Setting", "Predict, 100k rows", "Predict, 1% events", "Fit")
+    for variable, values in [
+        ("POLARS_VENNABERS_BACKEND", ["avx512", "avx2", "portable"]),
+        ("POLARS_MAX_THREADS", ["1", "2"]),
+    ]:
+        for value in values:
+            command, environment = (
+                [sys.executable, __file__, "probe"],
+                {**os.environ, variable: value},
+            )
+            probed = subprocess.run(command, env=environment, capture_output=True, text=True)
+            row(f"`{variable}={value}`", probed.stdout.strip() or "not available")
+
+
+def probe() -> None:
+    new, rare = draw(ROWS, 1), draw(ROWS, 1, centre=-4.8)
+    plain, piled = draw(100_000).select(FIT), draw(1_000_000, centre=-4.8).select(FIT)
+    works = [(new, va.predict("score", plain)), (rare, va.predict("score", piled)), (new, FIT)]
+    print(
+        " | ".join(ms(*seconds(partial(frame.select, work), repeats=21)) for frame, work in works)
+    )
+
+
+if __name__ == "__main__":
+    sections = [predict, fit, regression, growth, latency, machine]
+    named = {section.__name__: section for section in [*sections, probe]}
+    for section in [named[name] for name in sys.argv[1:]] or sections:
+        section()
