@@ -3,14 +3,14 @@
 import polars as pl
 
 from polars_vennabers import _inputs, _options, _plugin
-from polars_vennabers._typing import Band, Column, Label, Loss
+from polars_vennabers._typing import Band, Column, Label, Loss, Scores
 
-_MAX_BINS = 1_000_000
+_MAX_BINS = 10_000
 _MAX_RESAMPLES = 100_000
 
 
 def brier_score(
-    probability: Column, label: Column, *, event: Label | None = None, weight: Column | None = None
+    probability: Scores, label: Column, *, event: Label | None = None, weight: Column | None = None
 ) -> pl.Expr:
     """Compute the mean squared error of probabilities, summed over classes for multiclass.
 
@@ -20,7 +20,8 @@ def brier_score(
     Parameters
     ----------
     probability
-        Probabilities of the event, a result of `predict`, or a struct with a field for each class.
+        Probabilities of the event, a result of `predict`, or for multiclass a struct, list or
+        mapping of columns by class.
     label
         Boolean, or 0 and 1, or any two values if `event` is given; for multiclass, the class.
     event
@@ -38,7 +39,7 @@ def brier_score(
 
 
 def log_loss(
-    probability: Column, label: Column, *, event: Label | None = None, weight: Column | None = None
+    probability: Scores, label: Column, *, event: Label | None = None, weight: Column | None = None
 ) -> pl.Expr:
     """Compute the mean negative log probability of the true label, without clipping.
 
@@ -54,7 +55,7 @@ def log_loss(
 
 
 def calibration_error(
-    probability: Column,
+    probability: Scores,
     label: Column,
     *,
     event: Label | None = None,
@@ -77,7 +78,7 @@ def calibration_error(
 
 
 def reliability(
-    probability: Column,
+    probability: Scores,
     label: Column,
     *,
     event: Label | None = None,
@@ -106,7 +107,7 @@ def reliability(
 
 
 def corp(
-    probability: Column,
+    probability: Scores,
     label: Column,
     *,
     event: Label | None = None,
@@ -157,7 +158,7 @@ def corp(
 
 
 def corp_decomposition(
-    probability: Column,
+    probability: Scores,
     label: Column,
     *,
     event: Label | None = None,
@@ -180,17 +181,17 @@ def corp_decomposition(
 
 
 def _diagnose(
-    measure: object, probability: Column, label: Column, event: Label | None, weight: Column | None
+    measure: object, probability: Scores, label: Column, event: Label | None, weight: Column | None
 ) -> pl.Expr:
-    inputs = _inputs.labelled(_inputs.column("probability", probability), label, weight)
+    inputs = _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight)
     return _plugin.aggregate("diagnose", inputs, measure=measure, event=_options.event(event))
 
 
 def _mean_loss(
-    loss: Loss, probability: Column, label: Column, event: Label | None, weight: Column | None
+    loss: Loss, probability: Scores, label: Column, event: Label | None, weight: Column | None
 ) -> pl.Expr:
     # The plugin gives each row's loss and Polars adds them up, so the query streams.
-    inputs = _inputs.labelled(_inputs.column("probability", probability), label, weight)
+    inputs = _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight)
     named = _options.event(event)
 
     def part(name: str) -> pl.Expr:
@@ -199,9 +200,9 @@ def _mean_loss(
     mean = part("loss").mean()
     if weight is not None:
         mean /= part("weight").mean()
-    if named is None:
-        return mean
-    # No single morsel need hold all the labels.
-    others = part("non_event")
+    # A streaming query broadcasts a lone row, and no single morsel need hold all the labels.
+    checks = [inputs[0].len(), inputs[1].len()]
+    if named is not None:
+        checks += [part("non_event").min(), part("non_event").max()]
     name = inputs[1].meta.output_name(raise_if_undetermined=False) or ""
-    return _plugin.call("if_binary", [mean, others.min(), others.max()], label=name, event=named)
+    return _plugin.call("checked_mean", [mean, *checks], label=name, event=named)

@@ -29,7 +29,8 @@ def fit_streaming(
     lazy_frame
         A query that gives the same rows, in any order, each time that it runs.
     score, label, event, weight, min_samples
-        As for [`fit`][polars_vennabers.fit].
+        As for [`fit`][polars_vennabers.fit]. Expressions are evaluated over the whole frame, as
+        in `with_columns`, and not within each key.
     by
         Key columns, for one calibrator a key.
 

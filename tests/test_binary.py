@@ -166,6 +166,13 @@ def test_large_integers_are_refused_only_if_they_collide():
             SIX.with_columns(score=pl.Series(scores)).select(FIT)
 
 
+def test_integers_beyond_float32_refuse_it():
+    rows = SIX.with_columns(pl.col("score").cast(pl.Int64) + 2**24)
+    assert va.fit_streaming(rows, "score", "label").equals(rows.select(FIT))
+    with refused("fit on scores of dtype Float32"):
+        rows.cast({"score": pl.Float32}).select(va.predict("score", rows.select(FIT)))
+
+
 def test_null_and_nan_scores():
     folds = SIX.with_columns(fold=pl.col("score") % 2).group_by("fold").agg(FIT)
     new = pl.DataFrame({"a": [None, math.nan, 1.0], "b": [1.0] * 3})

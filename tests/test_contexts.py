@@ -169,6 +169,27 @@ def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
     assert result(joined, va.predict_cross(scores, "folds", fallback=pooled)).rows() == expected
 
 
+def test_masked_and_incomplete_fold_lists_fall_back():
+    folds, scores = BY_KEY[:2].rename({"key": "fold"}), {0: "score", 1: "score"}
+    fallback = BY_KEY[2:].with_columns(fold=pl.col("key") - 2)
+    own, other = (result(SIX, va.predict_cross(scores, frame)) for frame in (folds, fallback))
+    rows = SIX.join(folds.select(lists=pl.struct("fold", "calibrator").implode()), how="cross")
+    masked = va.predict_cross(scores, pl.when(pl.col("score") > 2).then("lists"), fallback=fallback)
+    assert_frame_equal(result(rows, masked), pl.concat([other[:2], own[2:]]))
+    incomplete = va.predict_cross(scores, pl.col("lists").list.tail(1), fallback=fallback)
+    assert_frame_equal(result(rows, incomplete), other)
+
+
+@pytest.mark.parametrize(("folds", "names"), [([0.0, 1.0], [0, 1]), (["1.1", "1.10"],) * 2])
+def test_fold_names(folds, names):
+    named = va.predict_cross(
+        dict.fromkeys(names, "score"), BY_KEY[:2].with_columns(fold=pl.Series(folds))
+    )
+    assert SIX.select(named).equals(
+        SIX.select(va.predict_cross({0: "score", 1: "score"}, BY_KEY[:2], fold="key"))
+    )
+
+
 def test_a_pickled_query_runs_in_another_process(tmp_path):
     query = SIX.lazy().with_columns(key=1).select(va.predict("score", BY_KEY, by="key"))
     query.serialize(tmp_path / "query")

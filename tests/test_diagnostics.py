@@ -51,7 +51,7 @@ def test_labels_are_checked_across_morsels(engine):
 
 
 def test_multiclass_scores_and_tables():
-    scores, names = pl.struct(CLASSES), sorted(CLASSES)
+    scores, names = CLASSES, sorted(CLASSES)
     for ours, theirs in [
         (va.brier_score, metrics.brier_score_loss),
         (va.log_loss, metrics.log_loss),

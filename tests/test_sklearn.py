@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn import datasets
+from sklearn import config_context, datasets
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
@@ -79,6 +79,14 @@ def test_no_group_is_both_trained_and_calibrated_on(options):
     model = VennAbersClassifier(Spy(), **options).fit(np.c_[groups, X], Y, groups=groups)
     assert len(model.estimators_) == model.calibrators_.height
     assert all(spy.scored_ and not spy.scored_ & spy.seen_ for spy in model.estimators_)
+
+
+def test_a_search_routes_groups_to_the_calibration_folds():
+    groups = np.arange(200) // 10
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(VennAbersClassifier(Spy()), {"cv": [3]}, cv=GroupKFold(2), refit=True)
+        search.fit(np.c_[groups, X], Y, groups=groups)
+    assert not any(spy.scored_ & spy.seen_ for spy in search.best_estimator_.estimators_)
 
 
 def test_a_frozen_model_is_not_refitted():

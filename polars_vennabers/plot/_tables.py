@@ -27,6 +27,8 @@ class Comparison:
     def __init__(
         self, frame: Frame, models: Models, label: Column, weight: Column | None, by: Keys | None
     ) -> None:
+        if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+            raise TypeError("`frame` is no Polars frame; convert it, as with `pl.from_pandas`")
         self.frame, keys = frame.lazy(), _options.keys(by)
         self.label = column("label", label)
         self.weight = None if weight is None else column("weight", weight)

@@ -17,6 +17,9 @@ import polars_vennabers as va
 class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Subclasses say how a model scores rows."""
 
+    # With metadata routing on, a search passes its groups on without being asked.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
     estimator: Any
     cv: Any
     calibration_size: float | int | None
@@ -123,9 +126,10 @@ def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int) -> pl.DataFrame:
     try:
         calibrator = rows.select(fold=pl.lit(fold, pl.Int64), calibrator=fit)
     except pl.exceptions.ComputeError as error:
+        cause = str(error).splitlines()[0].split(", or set `min_samples")[0]
         raise ValueError(
             f"cannot calibrate fold {fold} on its {rows.height} sample(s), whose number `cv` or "
-            f"`calibration_size` decides: {error}"
+            f"`calibration_size` decides: {cause}"
         ) from error
     if calibrator["calibrator"].has_nulls():
         raise ValueError(

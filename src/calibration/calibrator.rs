@@ -55,7 +55,7 @@ impl Kind {
 /// The precision of a score column. A score only ties with one of the same precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
-    /// Whole numbers, which mean the same in every float that holds them.
+    /// Whole numbers. As a calibrator's width, small enough to mean the same as Float32.
     Integer = 0,
     Half = 16,
     Single = 32,
@@ -64,6 +64,16 @@ pub enum Width {
 
 impl Width {
     pub const ALL: [Self; 4] = [Self::Integer, Self::Half, Self::Single, Self::Double];
+
+    /// The width that a calibrator records for `scores` of this width.
+    pub fn fitted_on(self, scores: &[f64]) -> Self {
+        match self {
+            Self::Integer if scores.iter().any(|score| score.abs() > f64::from(1 << 24)) => {
+                Self::Double
+            }
+            _ => self,
+        }
+    }
 
     /// Whether scores of `width` must be rounded before they meet a calibrator of this width.
     pub fn rounds(self, width: Self) -> bool {

@@ -1,5 +1,6 @@
 //! Taking nested columns apart and putting them together.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use polars::prelude::*;
@@ -96,10 +97,10 @@ pub fn common_len<'a>(columns: impl IntoIterator<Item = &'a Series>) -> PolarsRe
     }
 }
 
-pub fn unequal_lengths(a: &str, a_len: usize, b: &str, b_len: usize) -> PolarsError {
+pub fn unequal_lengths(a: &str, a_len: impl Display, b: &str, b_len: impl Display) -> PolarsError {
     polars_err!(
         ComputeError: "{a:?} has length {a_len} and {b:?} has length {b_len}, but they must be of \
-        equal length; if you filter one, filter the other the same way"
+        equal length; filter both the same way, or repeat a single value with `with_columns`"
     )
 }
 

@@ -142,9 +142,11 @@ fn fit(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
 
 fn refuse_false_ties(sample: &Sample) -> PolarsResult<()> {
     for (column, floats) in sample.columns.iter().zip(&sample.floats) {
-        if scores::loses_digits(column, floats)? && column.n_unique()? != floats.n_unique()? {
-            return Err(scores::too_fine(column));
-        }
+        polars_ensure!(
+            !scores::loses_digits(column, floats)? || column.n_unique()? == floats.n_unique()?,
+            ComputeError: "score {:?} has {:?} values that Float64 cannot tell apart; subtract an \
+            offset, or cast it to Float64 to accept the ties", column.name(), column.dtype()
+        );
     }
     Ok(())
 }
@@ -156,7 +158,7 @@ fn fit_binary(sample: &Sample, options: &Options) -> PolarsResult<Vec<Option<Rec
         sample::refuse("score", &sample.floats[0], "infinite", f64::is_infinite, fix)?;
     }
     sample.map_groups(options.min_samples, |group| {
-        let rows = sample.rows(&events, group);
+        let rows = sample.rows(&events, group.clone());
         let (mut counts, mut floats) = (vec![rows.len(), rows.count_events()], Vec::new());
         let map = match options.method {
             Method::Isotonic => {
@@ -171,7 +173,7 @@ fn fit_binary(sample: &Sample, options: &Options) -> PolarsResult<Vec<Option<Rec
             }
             _ => Map::Binary(binary::fit(rows)),
         };
-        Record::new(map, &[], &sample.widths, counts, floats)
+        Record::new(map, &[], &sample.widths(&group), counts, floats)
     })
 }
 
@@ -191,7 +193,7 @@ fn fit_multiclass(
     }
     sample.map_groups(min_samples, |group| {
         let (scores, weights) = (sample.scores(&group), sample.weights(&group));
-        let rows = ClassRows { scores: &scores, weights, labels: &labels[group] };
+        let rows = ClassRows { scores: &scores, weights, labels: &labels[group.clone()] };
         let mut members = vec![0; classes.len()];
         rows.labels.iter().for_each(|&label| members[label as usize] += 1);
         let counts = [vec![rows.labels.len()], members, vec![kind.tables(classes.len())]].concat();
@@ -199,7 +201,7 @@ fn fit_multiclass(
             Kind::OneVsOne => Map::OneVsOne(multiclass::fit_one_vs_one(rows)),
             _ => Map::OneVsRest(multiclass::fit_one_vs_rest(rows)),
         };
-        Record::new(map, classes, &sample.widths, counts, Vec::new())
+        Record::new(map, classes, &sample.widths(&group), counts, Vec::new())
     })
 }
 
@@ -220,10 +222,10 @@ fn fit_regression(
         let (n, m) = (group.len(), moderation.m(group.len())?);
         let fitted = regression::fit(
             sample.scores(&group)[0],
-            &scores::values(&outcomes)[group],
+            &scores::values(&outcomes)[group.clone()],
             moderation,
         )?;
         let floats = vec![regression::level(m, n), fitted.a, fitted.b];
-        Record::new(Map::Regression(fitted), &[], &sample.widths, vec![n, m], floats)
+        Record::new(Map::Regression(fitted), &[], &sample.widths(&group), vec![n, m], floats)
     })
 }

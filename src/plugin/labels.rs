@@ -120,6 +120,11 @@ pub fn classes(label: &Series, classes: &[String]) -> PolarsResult<Vec<u32>> {
         .zip(0..)
         .filter_map(|(class, position)| Some((spelt(class)?, position)))
         .collect();
+    polars_ensure!(
+        known.len() == classes.iter().filter_map(|class| spelt(class)).count(),
+        ComputeError: "some of the classes {} are the same number; cast label {:?} to String, or rename them",
+        names::quoted(classes), label.name()
+    );
     let text = label.cast(&DataType::String)?;
     let mut seen: HashMap<&str, Option<u32>> = HashMap::default();
     let position = |name| *seen.entry(name).or_insert_with(|| known.get(&spelt(name)?).copied());

@@ -115,9 +115,12 @@ impl Library {
         let key_columns = &columns[1 + usize::from(recipe.cross)..];
         let (keys, key_of) = Keys::new(key_columns, frame.len())?;
         let (folds, fold_of) = match recipe.cross {
-            true => number_folds(&columns[1], None)?,
+            true => number_folds(&columns[1])?,
             false => (Vec::new(), vec![0; frame.len()]),
         };
+        if recipe.cross {
+            check_fold_count(&folds)?;
+        }
         let width = folds.len().max(1);
         let count = key_of.iter().max().map_or(0, |&last| last as usize + 1);
         polars_ensure!(
@@ -160,21 +163,31 @@ impl Library {
     }
 
     /// From a list of folds and their calibrators in each row. The fields are at `(fold, calibrator)`.
+    /// Unless `may_lack` folds, each must occur in some row.
     pub fn of_fold_lists(
         lists: &Series,
         fields: (usize, usize),
         folds: &[String],
+        may_lack: bool,
         recipe: &Recipe,
     ) -> PolarsResult<Self> {
-        let flat = flatten(lists)?;
+        // A masked list can keep its items.
+        let flat = flatten(&lists.drop_nulls())?;
         let columns = flat.values.struct_()?.fields_as_series();
-        let (_, fold_of) = number_folds(&columns[fields.0], Some(folds))?;
+        let (found, fold_of) = number_folds(&columns[fields.0])?;
+        let places: Vec<usize> =
+            found.iter().filter_map(|name| folds.iter().position(|fold| fold == name)).collect();
+        if places.len() < found.len() || !(may_lack || found.is_empty()) {
+            names::positions("folds", folds, &found)?;
+        }
         let payloads = payloads(&columns[fields.1])?;
-        let mut entries = fold_of.into_iter().zip(payloads.iter());
+        let mut entries = fold_of.into_iter().map(|fold| places[fold]).zip(payloads.iter());
 
         let (mut library, id) = (Self::new(folds.to_vec(), recipe), recipe.id());
         let mut seen: HashMap<Vec<_>, usize> = HashMap::default();
-        for row in flat.offsets.windows(2) {
+        let mut rows = flat.offsets.windows(2);
+        for valid in lists.is_not_null().no_null_iter() {
+            let row = if valid { rows.next() } else { None }.unwrap_or(&[0, 0]);
             let mut model = vec![None; folds.len()];
             for (at, (fold, payload)) in (row[0]..row[1]).zip(&mut entries) {
                 if model[fold].replace(payload).is_some() {
@@ -230,10 +243,7 @@ fn address(payload: Option<&[u8]>) -> Option<(usize, usize)> {
 }
 
 /// The sorted names in a fold column, and each row's position among them.
-fn number_folds(
-    column: &Series,
-    expected: Option<&[String]>,
-) -> PolarsResult<(Vec<String>, Vec<usize>)> {
+fn number_folds(column: &Series) -> PolarsResult<(Vec<String>, Vec<usize>)> {
     polars_ensure!(
         !column.has_nulls(),
         ComputeError: "fold {:?} is null for {} calibrator(s); drop the rows that are in no fold",
@@ -245,11 +255,6 @@ fn number_folds(
     let mut folds: Vec<String> = distinct.no_null_iter().map(names::fold_name).collect();
     names::sort(&mut folds);
     folds.dedup();
-    match expected {
-        Some(_) if column.is_empty() => {}
-        Some(expected) => drop(names::positions("folds", expected, &folds)?),
-        None => check_fold_count(&folds)?,
-    }
     let index: HashMap<&String, usize> = folds.iter().zip(0..).collect();
     let positions: HashMap<&str, usize> =
         distinct.no_null_iter().map(|name| (name, index[&names::fold_name(name)])).collect();

@@ -7,8 +7,8 @@ use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
 use super::columns::{
-    fields_of, float_fields, floats, inner, list_of, list_of_structs, nullable_struct, picks,
-    struct_of,
+    common_len, fields_of, float_fields, floats, inner, list_of, list_of_structs, nullable_struct,
+    picks, rows_of, struct_of, unequal_lengths,
 };
 use super::results::Shape;
 use super::sample::{self, Inputs, Sample};
@@ -140,25 +140,35 @@ fn row_part(inputs: &[Series], kwargs: RowOptions) -> PolarsResult<Series> {
 }
 
 #[derive(Deserialize)]
-struct LabelOptions {
+struct MeanOptions {
     label: String,
-    event: String,
+    event: Option<String>,
 }
 
 fn first_field(inputs: &[Field]) -> PolarsResult<Field> {
     Ok(inputs[0].clone())
 }
 
-/// Passes a score on if the least and greatest non-event labels behind it are the same.
+/// Passes a mean loss on after the checks that no single morsel can make. It is followed by the
+/// lengths of probability and label and, with an event, by the least and greatest other label.
 #[polars_expr(output_type_func=first_field)]
-fn if_binary(inputs: &[Series], kwargs: LabelOptions) -> PolarsResult<Series> {
-    let mut ends = inputs[1].str()?.iter().zip(inputs[2].str()?.iter());
-    match ends.find(|(least, greatest)| least != greatest) {
-        Some((Some(a), Some(b))) => {
-            Err(labels::not_binary(&kwargs.label, &kwargs.event, vec![a.into(), b.into()]))
-        }
-        _ => Ok(inputs[0].clone()),
+fn checked_mean(inputs: &[Series], kwargs: MeanOptions) -> PolarsResult<Series> {
+    let groups = 0..common_len(inputs)?;
+    let differing = |at: usize| -> PolarsResult<Option<[String; 2]>> {
+        let [a, b] = [at, at + 1].map(|at| rows_of(&inputs[at], &groups).cast(&DataType::String));
+        let (a, b) = (a?, b?);
+        let pair = a.str()?.iter().zip(b.str()?.iter()).find(|(a, b)| a != b);
+        Ok(pair.map(|(a, b)| [a, b].map(|value| value.unwrap_or_default().into())))
+    };
+    if let Some([rows, labels]) = differing(1)? {
+        return Err(unequal_lengths(inputs[0].name(), rows, &kwargs.label, labels));
     }
+    if let Some(event) = &kwargs.event
+        && let Some(others) = differing(3)?
+    {
+        return Err(labels::not_binary(&kwargs.label, event, others.into()));
+    }
+    Ok(inputs[0].clone())
 }
 
 #[derive(Deserialize)]

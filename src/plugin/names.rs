@@ -17,8 +17,9 @@ pub fn as_number(name: &str) -> Option<String> {
     }
 }
 
+/// Whole numbers have one spelling. Other names stay, as "1.1" and "1.10" may be two versions.
 pub fn fold_name(name: &str) -> String {
-    as_number(name).unwrap_or_else(|| name.into())
+    as_number(name).filter(|number| !number.contains('.')).unwrap_or_else(|| name.into())
 }
 
 /// Numbers in their order, then other names in theirs.

@@ -67,7 +67,11 @@ impl Counter {
             Inputs::of_rows(inputs)?.sample("score").map_err(sample::in_batch(inputs[0].len()))?;
         // The score that it would tie with may be in any other batch.
         if scores::loses_digits(&sample.columns[0], &sample.floats[0])? {
-            return Err(scores::too_fine(&sample.columns[0]));
+            polars_bail!(
+                ComputeError: "score {:?} has values with more digits than Float64, and a fit in \
+                passes cannot tell apart those that tie from those that only round alike; subtract \
+                an offset, or cast it to Float64", inputs[0].name()
+            );
         }
         let labels = labels::binary(&sample.label, self.event.as_deref())?;
         self.non_events.extend(labels.non_event);
@@ -152,9 +156,15 @@ impl Fit {
     fn take_report(&mut self, report: &[u8]) -> PolarsResult<Option<Series>> {
         let Report { tally, non_events } = unpack(report)?;
         check_labels(&self.label, self.event.as_deref(), &non_events)?;
-        let record = |Fitted { rows, events, bounds }| {
+        let record = |Fitted { rows, events, ends, bounds }| {
             let record = || {
-                Record::new(Map::Binary(bounds), &[], &[self.width], vec![rows, events], Vec::new())
+                Record::new(
+                    Map::Binary(bounds),
+                    &[],
+                    &[self.width.fitted_on(&ends)],
+                    vec![rows, events],
+                    Vec::new(),
+                )
             };
             (rows >= self.min_samples).then(record).transpose()
         };

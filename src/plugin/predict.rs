@@ -47,18 +47,23 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
         return Ok(Series::new_empty(name.clone(), &dtype));
     }
 
-    let load = |(source, input): (&Source, &Series)| {
+    let load = |(rank, (source, input)): (usize, (&Source, &Series))| {
+        let has_fallback = rank + 1 < calibrators.len();
         let recipe = &request.recipe;
         let library = match *source {
             Source::Frame { token } => Library::of_frame(token, || parcel::open(input), recipe)?,
             Source::Column => Arc::new(Library::of_column(input, recipe)?),
-            Source::FoldLists(fold, at) => {
-                Arc::new(Library::of_fold_lists(input, (fold, at), &request.folds, recipe)?)
-            }
+            Source::FoldLists(fold, at) => Arc::new(Library::of_fold_lists(
+                input,
+                (fold, at),
+                &request.folds,
+                has_fallback,
+                recipe,
+            )?),
         };
         request.check(&library).map(|()| library)
     };
-    let libraries: Vec<_> = sources().map(load).collect::<PolarsResult<_>>()?;
+    let libraries: Vec<_> = sources().enumerate().map(load).collect::<PolarsResult<_>>()?;
     let Some(stand_in) = libraries.iter().find_map(|library| library.any()) else {
         return Ok(Series::full_null(name.clone(), rows, &dtype));
     };

@@ -150,7 +150,7 @@ pub struct Sample {
     /// The scores in their own dtypes.
     pub columns: Vec<Series>,
     pub floats: Vec<Float64Chunked>,
-    pub widths: Vec<Width>,
+    widths: Vec<Width>,
     pub label: Series,
     weights: Option<Float64Chunked>,
     /// Which input rows these are, if not all.
@@ -198,6 +198,15 @@ impl Sample {
 
     pub fn scores(&self, group: &Range<usize>) -> Vec<&[f64]> {
         self.floats.iter().map(|column| &scores::values(column)[group.clone()]).collect()
+    }
+
+    /// The widths for the group's calibrator to record.
+    pub fn widths(&self, group: &Range<usize>) -> Vec<Width> {
+        self.widths
+            .iter()
+            .zip(self.scores(group))
+            .map(|(width, scores)| width.fitted_on(scores))
+            .collect()
     }
 
     pub fn weights(&self, group: &Range<usize>) -> Option<&[f64]> {

@@ -71,14 +71,6 @@ pub fn loses_digits(column: &Series, floats: &Float64Chunked) -> PolarsResult<bo
     Ok(!floats.cast(column.dtype())?.equals_missing(column))
 }
 
-pub fn too_fine(column: &Series) -> PolarsError {
-    polars_err!(
-        ComputeError: "score {:?} has {:?} values that Float64 cannot tell apart; subtract an \
-        offset, or cast it to Float64 to accept the ties",
-        column.name(), column.dtype()
-    )
-}
-
 /// The field of each class, from a struct or from an Array or List with `classes`.
 pub fn class_fields(scores: &Field, classes: Option<&[String]>) -> PolarsResult<Vec<Field>> {
     let Field { name, dtype } = scores;

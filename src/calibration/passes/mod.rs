@@ -39,6 +39,8 @@ impl Default for Budget {
 pub struct Fitted {
     pub rows: usize,
     pub events: usize,
+    /// The lowest and highest score.
+    pub ends: [f64; 2],
     pub bounds: Bounds,
 }
 
@@ -135,7 +137,12 @@ impl Fit {
         } else {
             bounds(known, &kept, |bucket| bucket.counts)
         };
-        Fitted { rows: total.rows(), events: total.counts.sum as usize, bounds }
+        Fitted {
+            rows: total.rows(),
+            events: total.counts.sum as usize,
+            ends: [total.low, total.high],
+            bounds,
+        }
     }
 }
 
@@ -258,7 +265,9 @@ mod tests {
                 }
             };
             let in_memory = |rows: Rows| {
-                Fitted { rows: rows.len(), events: rows.count_events(), bounds: binary::fit(rows) }
+                let scores = rows.scores.iter().copied();
+                let ends = [scores.clone().fold(f64::INFINITY, f64::min), scores.fold(f64::NEG_INFINITY, f64::max)];
+                Fitted { rows: rows.len(), events: rows.count_events(), ends, bounds: binary::fit(rows) }
             };
             prop_assert_eq!(fitted, groups.map(in_memory));
         }
