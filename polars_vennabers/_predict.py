@@ -217,6 +217,6 @@ def _predict(
             packed, pickle.dumps(options), known_folds, known_classes
         )
         labels.append(label)
-        # Only an imploded literal reaches every morsel whole. One of a single value is copied.
-        inputs.append(pl.lit(pl.Series([parcel, b""])).implode())
+        # Only an imploded literal reaches every morsel whole, and only in a struct uncopied.
+        inputs.append(pl.lit(pl.DataFrame({"content": [parcel]}).to_struct()).implode())
     return _plugin.call("predict", inputs, **options)

@@ -29,9 +29,9 @@ pub fn wrap(frame: &Series) -> PolarsResult<(Label, Vec<u8>)> {
     Ok((Label { token: xxh3_128(&content), fields }, content))
 }
 
-/// The frame in an imploded parcel.
+/// The frame in an imploded struct with the parcel as its `content`.
 pub fn open(parcel: &Series) -> PolarsResult<Series> {
-    let content = flatten(&parcel.head(Some(1)))?.values;
+    let content = flatten(&parcel.head(Some(1)))?.values.struct_()?.field_by_name("content")?;
     let bytes = content.binary()?.get(0).unwrap_or_default();
     Series::deserialize_from_reader(&mut std::io::Cursor::new(bytes))
 }
