@@ -19,6 +19,10 @@ use crate::calibration::predict::{Task, Unwritten};
 
 /// Rows that are cast, matched to models and written together, while they are in cache.
 const PIECE: usize = 1 << 15;
+/// Fewer with keys, so that the rows' models do not push the tables out of cache.
+const KEYED_PIECE: usize = 1 << 12;
+/// The most scores in a piece, however many folds and classes there are.
+const PIECE_VALUES: usize = 1 << 18;
 /// A streaming morsel is smaller, and Polars already runs one on each thread.
 const PARALLEL_ROWS: usize = 1 << 18;
 const PARALLEL_LOOKUPS: usize = 1 << 21;
@@ -100,7 +104,9 @@ impl<'a> Job<'a> {
             );
             strides.extend([lookups; 3]);
         }
-        let piece = (PIECE * 8 / self.request.columns.len()).clamp(BLOCK, PIECE);
+        let piece = if self.inputs.len() > 1 { KEYED_PIECE } else { PIECE }
+            .min(PIECE_VALUES / self.request.columns.len())
+            .max(BLOCK);
         let parallel = rows >= PARALLEL_ROWS || rows * lookups >= PARALLEL_LOOKUPS;
         let output = Output { rows, strides: &strides, piece, parallel };
         // SAFETY: `Task::predict` and `Task::details` write all of their columns.
