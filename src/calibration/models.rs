@@ -1,5 +1,6 @@
 //! Which predictors the rows of a block use, and reading their tables.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,13 +42,13 @@ impl<'a> Models<'a> {
     }
 
     /// Writes the bounds and value of each of up to [`BLOCK`] scores.
-    pub(super) fn look_up(
+    pub(super) fn look_up<T: Slot>(
         self,
         backend: Backend,
         at: Place,
         scores: &[f64],
         streams: &[*const f64],
-        [lower, upper, value]: [&mut [f64]; 3],
+        [lower, upper, value]: [&mut [T]; 3],
     ) {
         let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
         let mut ranks = [0; BLOCK];
@@ -78,6 +79,23 @@ impl<'a> Models<'a> {
     }
 }
 
+/// A place for a float, which may not have been written before.
+pub(super) trait Slot {
+    fn of(value: f64) -> Self;
+}
+
+impl Slot for f64 {
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+impl Slot for MaybeUninit<f64> {
+    fn of(value: f64) -> Self {
+        Self::new(value)
+    }
+}
+
 fn fetch(entry: &Entry) {
     // An entry may lie across two cache lines.
     prefetch(&entry.lower);
@@ -86,13 +104,13 @@ fn fetch(entry: &Entry) {
 
 // On its own, this loop keeps all its pointers in registers.
 #[inline(never)]
-fn spread<'a>(
+fn spread<'a, T: Slot>(
     entries: impl Iterator<Item = &'a Entry>,
-    lower: &mut [f64],
-    upper: &mut [f64],
-    value: &mut [f64],
+    lower: &mut [T],
+    upper: &mut [T],
+    value: &mut [T],
 ) {
     for (((entry, lower), upper), value) in entries.zip(lower).zip(upper).zip(value) {
-        (*lower, *upper, *value) = (entry.lower, entry.upper, entry.value);
+        (*lower, *upper, *value) = (T::of(entry.lower), T::of(entry.upper), T::of(entry.value));
     }
 }

@@ -39,8 +39,12 @@ impl Task {
     /// Writes all of `out`: the bounds and their merged value, or a probability for each class.
     /// `scores` has the columns of the first fold, then those of the next.
     pub fn predict(&self, models: Models, scores: &[&[f64]], out: &mut [Unwritten]) {
+        if let (Kind::Binary | Kind::Regression, [scores], [lower, upper, value]) =
+            (self.kind, scores, &mut *out)
+        {
+            return self.single(models, scores, [lower, upper, value]);
+        }
         self.for_each_block(models, scores, out, 1, |block, out| match self.kind {
-            Kind::Binary | Kind::Regression if self.folds == 1 => block.single(out),
             Kind::Binary => block.cross_binary(out),
             Kind::Regression => block.cross_regression(out),
             Kind::OneVsOne => block.one_vs_one(out),
@@ -71,6 +75,20 @@ impl Task {
                 }
             }
         });
+    }
+
+    /// The commonest case, where a table's entries go straight to the output.
+    fn single(&self, models: Models, scores: &[f64], mut out: [Unwritten; 3]) {
+        assert!(out.iter().all(|column| column.len() == scores.len()));
+        for start in (0..scores.len()).step_by(BLOCK) {
+            let rows = start..scores.len().min(start + BLOCK);
+            let (scores, out) =
+                (&scores[rows.clone()], out.each_mut().map(|column| &mut column[rows.clone()]));
+            let [lower, upper, value] = out.each_ref().map(|column| column.as_ptr().cast());
+            let (at, streams) =
+                (Place { fold: 0, table: 0 }, [scores.as_ptr(), lower, upper, value]);
+            models.slice(rows).look_up(self.backend, at, scores, &streams, out);
+        }
     }
 
     fn multiplies_odds(&self) -> bool {
@@ -187,14 +205,6 @@ impl<'a> Block<'a> {
         } else if folds > 1 {
             out.iter_mut().for_each(|sum| *sum /= folds as f64);
         }
-    }
-
-    fn single(&self, out: &mut [&mut [f64]]) {
-        let [lower, upper, value] = out else { unreachable!("bounds have three columns") };
-        let scores = self.column(0, 0);
-        let streams = [scores, lower, upper, value].map(<[f64]>::as_ptr);
-        let at = Place { fold: 0, table: 0 };
-        self.models.look_up(self.task.backend, at, scores, &streams, [lower, upper, value]);
     }
 
     fn cross_binary(&mut self, out: &mut [&mut [f64]]) {

@@ -2,7 +2,8 @@
 
 use std::arch::x86_64::*;
 
-use super::{Index, Query, Ranks, search};
+use super::search::search;
+use super::{Index, Query, Ranks};
 
 /// Proof that the CPU has AVX-512.
 #[derive(Debug, Clone, Copy)]

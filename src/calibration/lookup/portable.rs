@@ -1,6 +1,7 @@
 //! Plain Rust, which the compiler vectorises with what every CPU of the target has.
 
-use super::{Index, Query, Ranks, search};
+use super::search::search;
+use super::{Index, Query, Ranks};
 
 pub fn rank<'a>(index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
     let top_bits = |values: &[u32; 16]| {
