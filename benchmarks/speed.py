@@ -89,7 +89,7 @@ def regression() -> None:
     header("Predict 10M rows, against a binary calibrator", "In memory", "Streaming")
     new, binary = draw(ROWS, 1).lazy(), draw(100_000).select(FIT)
     fit = va.fit_regression("score", "outcome")
-    fitted = [with_outcome(draw(rows)).select(fit) for rows in range(5_000, 50_000, 1_000)]
+    fitted = [with_outcome(draw(rows)).select(fit) for rows in range(50_000, 300_000, 10_000)]
     closest = min(fitted, key=lambda one: abs(count_steps(one) - count_steps(binary)))
     name = f"regression, {count_steps(closest):,} steps against {count_steps(binary):,}"
     queries = (new.select(va.predict("score", calibrator)) for calibrator in (closest, binary))
@@ -124,26 +124,22 @@ def latency() -> None:
 
 def machine() -> None:
     header("Setting", "Predict, 100k rows", "Predict, 1% events", "Fit")
-    for variable, values in [
-        ("POLARS_VENNABERS_BACKEND", ["avx512", "avx2", "portable"]),
-        ("POLARS_MAX_THREADS", ["1", "2"]),
-    ]:
-        for value in values:
-            command, environment = (
-                [sys.executable, __file__, "probe"],
-                {**os.environ, variable: value},
-            )
-            probed = subprocess.run(command, env=environment, capture_output=True, text=True)
-            row(f"`{variable}={value}`", probed.stdout.strip() or "not available")
+    settings = [("POLARS_VENNABERS_BACKEND", name) for name in ("avx512", "avx2", "portable")]
+    settings += [("POLARS_MAX_THREADS", threads) for threads in "12"]
+    runs: dict[tuple[str, str], list[list[float]]] = {setting: [] for setting in settings}
+    for variable, value in settings * 4:
+        command, environment = [sys.executable, __file__, "probe"], {**os.environ, variable: value}
+        probed = subprocess.run(command, env=environment, capture_output=True, text=True)
+        runs[variable, value].append([float(time) for time in probed.stdout.split()])
+    for (variable, value), times in runs.items():
+        row(f"`{variable}={value}`", *map(ms, np.min(times, axis=0)))
 
 
 def probe() -> None:
     new, rare = draw(ROWS, 1), draw(ROWS, 1, centre=-4.8)
     plain, piled = draw(100_000).select(FIT), draw(1_000_000, centre=-4.8).select(FIT)
     works = [(new, va.predict("score", plain)), (rare, va.predict("score", piled)), (new, FIT)]
-    print(
-        " | ".join(ms(*seconds(partial(frame.select, work), repeats=21)) for frame, work in works)
-    )
+    print(*seconds(*(partial(frame.select, work) for frame, work in works), repeats=15))
 
 
 if __name__ == "__main__":

@@ -252,10 +252,15 @@ impl<'a> Block<'a> {
         let mut odds = vec![0.0; self.rows.len()];
         for (table, (i, j)) in pairs(self.task.columns).enumerate() {
             self.merge_folds(table, Source::Pair(i, j), &[], &mut odds, |_, _| {});
-            // Huge weights can round a probability to 0 or 1.
-            odds.iter_mut().for_each(|r| *r = (*r / (1.0 - *r)).clamp(1e-100, 1e100));
-            combine(out[i], &odds, |sum, odds| sum + odds);
-            combine(out[j], &odds, |sum, odds| sum + odds.recip());
+            self.task.backend.run(
+                #[inline(always)]
+                || {
+                    // Huge weights can round a probability to 0 or 1.
+                    odds.iter_mut().for_each(|r| *r = (*r / (1.0 - *r)).clamp(1e-100, 1e100));
+                    combine(out[i], &odds, |sum, odds| sum + odds);
+                    combine(out[j], &odds, |sum, odds| sum + odds.recip());
+                },
+            );
         }
         for column in out.iter_mut() {
             column.iter_mut().for_each(|sum| *sum = 1.0 / (1.0 + *sum));
