@@ -60,6 +60,10 @@ def test_multiclass_scores_and_tables():
             theirs(PETS["pet"], PETS[names])
         )
 
+    detailed = va.predict(CLASSES, va.fit_multiclass(CLASSES, "pet"), details=True)
+    plain = va.predict(CLASSES, va.fit_multiclass(CLASSES, "pet"))
+    assert PETS.select(va.log_loss(detailed, "pet")).equals(PETS.select(va.log_loss(plain, "pet")))
+
     def each(measure):
         return [measure(name, pl.col("pet") == name) for name in CLASSES]
 

@@ -225,8 +225,7 @@ def test_no_dtype_or_shape_panics(x):
     for shape in shapes:
         for use in USES:
             without_panic(lambda: shape.select(use))  # noqa: B023
-            if x.dtype != pl.Object:
-                without_panic(lambda: shape.group_by("key").agg(out=use))  # noqa: B023
+            without_panic(lambda: shape.group_by("key").agg(out=use))  # noqa: B023
     calibrators = KEYED.with_columns(x=x[1:3])
     without_panic(lambda: rows.select(va.predict("score", calibrators, by="x")))
     without_panic(

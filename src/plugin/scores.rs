@@ -123,7 +123,10 @@ pub fn class_columns(
     ragged: Ragged,
 ) -> PolarsResult<Vec<Series>> {
     if let Some(fields) = scores.try_struct() {
-        return classes.iter().map(|class| fields.field_by_name(class)).collect();
+        // A result's `details` are no class.
+        let mut columns = fields.fields_as_series();
+        columns.retain(|column| !column.dtype().is_list());
+        return Ok(columns);
     }
     let lists = match scores.try_array() {
         Some(arrays) => arrays.to_list().into_series(),
