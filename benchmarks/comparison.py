@@ -138,7 +138,7 @@ def main() -> None:
         for model, size, seed in product(MODELS, sizes, range(SPLITS))
     )
     shown = rows.filter(data="digits", model="random forest", size=600)
-    models = {"Random forest": "raw", "Cross Venn-Abers": "cross"}
+    models = {"Random forest": "raw", "Inductive Venn-Abers": "inductive"}
     chart = plot.reliability(shown, models, "label", bands=None)
     chart.save(DOCS / "reliability.png", scale_factor=1.5)
 
