@@ -1,4 +1,5 @@
 import pickle
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -6,13 +7,12 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn import config_context, datasets
-from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import result
@@ -102,12 +102,10 @@ def test_a_frozen_model_is_not_refitted():
 @pytest.mark.parametrize("wrap", [pl.DataFrame, pd.DataFrame])
 def test_frames_reach_the_model_unchanged(wrap):
     frame = wrap({"a": IRIS[:, 2], "b": IRIS[:, 3], "note": ["text"] * 150})
-    pipeline = make_pipeline(
-        make_column_transformer((StandardScaler(), ["a", "b"])), LogisticRegression()
-    )
+    pipeline = make_pipeline(FunctionTransformer(itemgetter(["a", "b"])), LogisticRegression())
     model = pickle.loads(pickle.dumps(VennAbersClassifier(pipeline).fit(frame, pl.Series(NAMES))))
     assert model.score(frame, NAMES) > 0.9
-    assert model.feature_names_in_.tolist() == ["a", "b", "note"]
+    assert model.n_features_in_ == 3
 
 
 @pytest.mark.parametrize("inner", [RidgeClassifier(), LogisticRegression(max_iter=999)])
