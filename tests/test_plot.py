@@ -77,6 +77,11 @@ def test_charts_show_what_the_expressions_give():
     assert drawn["residual"].item() == pytest.approx((ROWS["outcome"] - ROWS["score"]).mean())
 
 
+def test_a_model_named_like_the_outcome_does_not_replace_it():
+    drawn = data(plot.residuals(ROWS, pl.col("outcome") + 1, "outcome", bins=1))
+    assert drawn["residual"].item() == pytest.approx(-1)
+
+
 def test_charts_stay_small():
     rows = draw(400_000, segments=48)
     assert data(plot.reliability(rows, "score", "label", by="key", resamples=5)).height <= 5000

@@ -40,8 +40,12 @@ class Comparison:
             )
             columns = [column("models", item) for item in listed]
             selected = self.frame.select(columns).collect_schema().names()
-            self.frame = self.frame.with_columns(columns)
-            self.models = {name: column("models", name) for name in selected}
+            # In a struct, a model cannot replace the label or key that it takes its name from.
+            struct = pl.struct(columns).struct.rename_fields(
+                [str(at) for at in range(len(selected))]
+            )
+            self.frame, packed = self.frame.with_columns(_models=struct), pl.col("_models")
+            self.models = {name: packed.struct.field(str(at)) for at, name in enumerate(selected)}
         if not 0 < len(self.models) <= len(_layout.COLOURS):
             raise ValueError(f"found {len(self.models)} models; give 1 to {len(_layout.COLOURS)}")
 
