@@ -108,6 +108,12 @@ def test_frames_reach_the_model_unchanged(wrap):
     assert model.n_features_in_ == 3
 
 
+def test_feature_names_are_the_models():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = VennAbersClassifier(LogisticRegression()).fit(frame, Y)
+    assert model.feature_names_in_.tolist() == list("abcd")
+
+
 @pytest.mark.parametrize("inner", [RidgeClassifier(), LogisticRegression(max_iter=999)])
 @pytest.mark.parametrize("method", ["ovo", "ovr"])
 def test_a_class_missing_from_a_training_fold(inner, method):

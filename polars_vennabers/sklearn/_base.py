@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import polars as pl
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
@@ -71,12 +72,9 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
 
     def _splits(self, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
         splits = list(self._splitter(y, grouped=groups is not None).split(X, y, groups))
-        positions = pl.int_range(len(y), eager=True).to_numpy()
+        positions = np.arange(len(y))
         splits = [(positions[train], positions[held_out]) for train, held_out in splits]
-        if any(
-            pl.Series(held_out).is_in(pl.Series(train).implode()).any()
-            for train, held_out in splits
-        ):
+        if any(np.isin(held_out, train).any() for train, held_out in splits):
             raise ValueError(
                 "`cv` puts rows in both the training and the calibration part of a split; "
                 "use a splitter that keeps them apart"
