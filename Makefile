@@ -6,7 +6,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN = $(VIRTUAL_ENV)/bin
 
-.PHONY: demo test test-oldest lint docs bench dist build
+.PHONY: demo test test-oldest lint docs bench dist build build-release
 
 demo: build $(VENV)/.group-demo
 	$(BIN)/python examples/demo.py
@@ -29,7 +29,7 @@ lint: build $(VENV)/.group-lint
 docs: $(VENV)/.group-docs
 	$(BIN)/mkdocs build --strict
 
-bench: build $(VENV)/.group-bench
+bench: build-release $(VENV)/.group-bench
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/memory.py
@@ -38,6 +38,9 @@ dist: $(BIN)/maturin
 	$(BIN)/maturin build --locked --release --sdist --out dist
 
 build: $(BIN)/maturin
+	$(BIN)/maturin develop --locked
+
+build-release: $(BIN)/maturin
 	$(BIN)/maturin develop --locked --release
 
 $(BIN)/maturin:
