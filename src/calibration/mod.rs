@@ -1,78 +1,18 @@
 //! The mathematics, on slices. Nothing here knows of Polars or Python.
 //!
-//! Fitting goes from rows to a [`diagram`] of cumulative sums, along its [`hull`] to [`steps`],
-//! and into a [`calibrator`] that [`codec`] stores. Predicting turns a calibrator into a
-//! [`predictor`] with a [`lookup`] index, which [`predict`] applies to blocks of rows.
+//! Each module imports only those after it: [`metrics`], [`predict`], [`kinds`], [`fit`],
+//! [`lookup`], and then the small ones.
 
-pub mod binary;
-mod buckets;
-pub mod calibrator;
-pub mod codec;
-mod diagram;
-mod grid;
-mod hull;
-pub mod isotonic;
+mod error;
+pub mod fit;
+pub mod kinds;
 pub mod lookup;
 mod mass;
-pub mod merge;
 pub mod metrics;
-pub mod models;
-pub mod multiclass;
-pub mod passes;
-pub mod platt;
 pub mod predict;
-pub mod predictor;
-pub mod regression;
 pub mod rows;
-pub mod steps;
 #[cfg(test)]
 mod testing;
 
+pub use error::{Error, Result};
 pub use mass::MAX_TOTAL_WEIGHT;
-
-/// What can go wrong with rows that are valid one by one, or with a stored calibrator.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Error {
-    #[error("the calibrator's payload is damaged ({0}); restore it from storage or fit it again")]
-    Damaged(&'static str),
-    #[error(
-        "the calibrator's payload has format version {0}, and this release reads up to version \
-         {max}; upgrade polars-vennabers",
-        max = codec::VERSION
-    )]
-    NewerFormat(u16),
-    #[error(
-        "the calibrator needs {size} bytes, and a Binary value holds at most {limit}; round the \
-         scores, or fit on fewer rows or classes"
-    )]
-    TooLarge { size: usize, limit: usize },
-    #[error(
-        "m = {m} needs at least {needed} rows, found {rows}; lower `m` or `epsilon`, or set \
-         `min_samples={needed}` to give small groups a null calibrator"
-    )]
-    TooFewRows { m: usize, rows: usize, needed: usize },
-    #[error(
-        "epsilon = {epsilon} gives m = 0 for {rows} rows, and needs at least {needed}; raise \
-         `epsilon`, or set `min_samples={needed}` to give small groups a null calibrator"
-    )]
-    EpsilonTooSmall { epsilon: f64, rows: usize, needed: usize },
-    #[error(
-        "{count} outcome(s) lie outside `bounds` ({a:?}, {b:?}): they range from {min:?} to \
-         {max:?}; widen the bounds, or use `m` or `epsilon`"
-    )]
-    OutsideBounds { count: usize, a: f64, b: f64, min: f64, max: f64 },
-    #[error(
-        "the weights add up to {0:e}, above the limit of {MAX_TOTAL_WEIGHT:e}; scale them down"
-    )]
-    TooHeavy(f64),
-    #[error(
-        "the counts differ between passes, so the rows changed while they were read; fit on data \
-         that stays the same, such as a Parquet file written beforehand"
-    )]
-    DataChanged,
-    #[error("{variable}={0:?} is not available on this CPU; choose one of {1:?}, or unset it",
-        variable = lookup::BACKEND_VARIABLE)]
-    Backend(String, Vec<&'static str>),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;

@@ -37,21 +37,21 @@ impl<'a> Rows<'a> {
 
     /// The row's weight, negated for a non-event.
     #[inline]
-    pub(super) fn signed_weight(&self, row: usize) -> f64 {
+    pub(crate) fn signed_weight(&self, row: usize) -> f64 {
         // Through the sign bit, because a branch on the label cannot be predicted.
         f64::from_bits(self.weight(row).to_bits() | u64::from(!self.events[row]) << 63)
     }
 
-    pub(super) fn case(&self, row: usize) -> Case {
+    pub(crate) fn case(&self, row: usize) -> Case {
         Case::new(self.scores[row], self.signed_weight(row))
     }
 
-    pub(super) fn sorted(&self) -> Vec<Case> {
+    pub(crate) fn sorted(&self) -> Vec<Case> {
         sorted((0..self.len()).map(|row| self.case(row)).collect())
     }
 
     /// One point per distinct score, in order.
-    pub(super) fn pooled(&self) -> Vec<Point> {
+    pub(crate) fn pooled(&self) -> Vec<Point> {
         let pool = |ties: &mut [Case]| {
             // Floating-point sums need a fixed order to be reproducible.
             ties.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
@@ -75,7 +75,7 @@ pub struct Point {
 
 /// A row ready for sorting. Its value is a signed weight, or a regression outcome.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Case {
+pub(crate) struct Case {
     key: i64,
     pub value: f64,
 }
@@ -94,7 +94,7 @@ impl Case {
     }
 }
 
-pub(super) fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
+pub(crate) fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
     if cases.len() < PARALLEL_ROWS {
         cases.sort_unstable_by_key(|case| case.key);
     } else {
@@ -104,11 +104,11 @@ pub(super) fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
 }
 
 /// An integer that orders as the score does, and is the same for both zeros.
-pub(super) fn to_key(score: f64) -> i64 {
+pub(crate) fn to_key(score: f64) -> i64 {
     let magnitude = score.abs().to_bits() as i64;
     if score.is_sign_negative() { -magnitude } else { magnitude }
 }
 
-pub(super) fn from_key(key: i64) -> f64 {
+pub(crate) fn from_key(key: i64) -> f64 {
     f64::from_bits(key.unsigned_abs() | (key as u64 & 1 << 63))
 }

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::rows::Rows;
-use super::steps::Staircase;
+use crate::calibration::fit::steps::Staircase;
+use crate::calibration::rows::Rows;
 
 pub fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() }

@@ -1,22 +1,9 @@
 //! Series in, Series out. The formulas are all in [`crate::calibration`].
 
-mod cache;
-mod columns;
 mod fit;
-mod keys;
-mod labels;
-mod library;
+mod input;
 mod metrics;
-mod names;
-mod parcel;
-mod passes;
 mod predict;
-mod request;
-mod results;
-mod sample;
-mod schema;
-mod scores;
-mod steps;
 
 use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -58,12 +45,12 @@ fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> PolarsResult<T> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::passes::{Counter, Fit, merge_reports};
+    use super::fit::passes::{Counter, Fit, merge_reports};
     #[pymodule_export]
-    use super::request::wrap_frame;
+    use super::predict::request::wrap_frame;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    const MAX_PAIRED_CLASSES: usize = crate::calibration::multiclass::MAX_PAIRED_CLASSES;
+    const MAX_PAIRED_CLASSES: usize = crate::calibration::kinds::multiclass::MAX_PAIRED_CLASSES;
 }

@@ -8,13 +8,15 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+pub mod grid;
 mod portable;
 mod search;
 
 use std::sync::LazyLock;
 
-use super::grid::Grid;
-use super::{Error, Result};
+use self::grid::Grid;
+use crate::calibration::Error;
+use crate::calibration::Result;
 
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 512;

@@ -8,9 +8,9 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::corp::CurvePoint;
-use crate::calibration::hull::{lower_hull, totals};
+use crate::calibration::fit::hull::{lower_hull, totals};
 use crate::calibration::mass::{Mass, Slope};
-use crate::calibration::merge::between;
+use crate::calibration::predict::merge::between;
 use crate::calibration::rows::{Case, Rows};
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]

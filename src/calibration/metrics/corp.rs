@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Loss;
-use crate::calibration::isotonic;
+use crate::calibration::kinds::isotonic;
 use crate::calibration::rows::{PARALLEL_ROWS, Rows};
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,0 +1,86 @@
+//! The cumulative sum diagram, whose lower hull is the isotonic fit.
+
+use crate::calibration::fit::hull::{Vertex, lower_hull};
+use crate::calibration::mass::{BinaryMass, Slope};
+use crate::calibration::rows::Case;
+
+/// A gap between two distinct scores.
+#[derive(Debug, Clone, Copy)]
+pub struct Corner<M> {
+    /// The mass of all rows before the gap.
+    pub total: M,
+    /// The scores on either side: NaN past the ends, and beside rows that were pooled unsorted.
+    pub below: f64,
+    pub above: f64,
+}
+
+/// Corners in order of score. Those far above the hull may be left out.
+pub struct Diagram<M> {
+    pub corners: Vec<Corner<M>>,
+}
+
+impl<M: Slope> Diagram<M> {
+    pub fn with_capacity(points: usize) -> Self {
+        let mut corners = Vec::with_capacity(points + 1);
+        corners.push(Corner { total: M::default(), below: f64::NAN, above: f64::NAN });
+        Self { corners }
+    }
+
+    fn last(&mut self) -> &mut Corner<M> {
+        self.corners.last_mut().expect("a diagram starts with its origin")
+    }
+
+    /// Appends rows that share `score`.
+    pub fn push(&mut self, score: f64, mass: M) {
+        let last = self.last();
+        last.above = score;
+        let total = last.total + mass;
+        self.corners.push(Corner { total, below: score, above: f64::NAN });
+    }
+
+    /// Appends rows of unknown scores that touch no corner near the hull.
+    pub fn pool(&mut self, mass: M) {
+        let is_origin = self.corners.len() == 1;
+        let last = self.last();
+        if last.below.is_nan() && !is_origin {
+            last.total = last.total + mass;
+        } else {
+            self.push(f64::NAN, mass);
+        }
+    }
+
+    pub fn hull(&self) -> Vec<Vertex<M>> {
+        lower_hull(self.corners.iter().map(|corner| corner.total))
+    }
+}
+
+impl<M: BinaryMass> Diagram<M> {
+    pub fn from_sorted(cases: &[Case]) -> Self {
+        let mut diagram = Self::with_capacity(cases.len());
+        for (score, mass) in pool_ties(cases, M::of) {
+            diagram.push(score, mass);
+        }
+        diagram
+    }
+
+    /// Appends the next of the sorted `points` until they add up to `mass`.
+    pub fn take(&mut self, points: &mut impl Iterator<Item = (f64, M)>, mass: M) {
+        let target = self.last().total + mass;
+        while self.last().total != target
+            && let Some((score, mass)) = points.next()
+        {
+            self.push(score, mass);
+        }
+    }
+}
+
+/// Each distinct score of the sorted `cases`, with its mass.
+pub fn pool_ties<M: Slope>(
+    cases: &[Case],
+    mass_of: impl Fn(f64) -> M,
+) -> impl Iterator<Item = (f64, M)> {
+    cases.chunk_by(Case::ties).map(move |ties| {
+        let mass = ties.iter().fold(M::default(), |mass, case| mass + mass_of(case.value));
+        (ties[0].score(), mass)
+    })
+}

@@ -1,0 +1,65 @@
+//! The lower convex hull, and the one scan along it that gives every Venn-Abers bound.
+
+use crate::calibration::mass::Slope;
+
+/// A point of the hull, with its position among all points.
+#[derive(Debug, Clone, Copy)]
+pub struct Vertex<M> {
+    pub index: usize,
+    pub total: M,
+}
+
+/// The strict corners of the lower hull of points in order of weight.
+pub fn lower_hull<M: Slope>(totals: impl Iterator<Item = M>) -> Vec<Vertex<M>> {
+    let mut hull: Vec<Vertex<M>> = Vec::with_capacity(16);
+    for (index, total) in totals.enumerate() {
+        while let [.., a, b] = hull[..]
+            && (b.total - a.total).cmp_slope(total - b.total).is_ge()
+        {
+            hull.pop();
+        }
+        hull.push(Vertex { index, total });
+    }
+    hull
+}
+
+/// The running totals of `masses`, starting from zero.
+pub fn totals<M: Slope>(masses: impl Iterator<Item = M>) -> impl Iterator<Item = M> {
+    let running = masses.scan(M::default(), |total, mass| {
+        *total = *total + mass;
+        Some(*total)
+    });
+    std::iter::once(M::default()).chain(running)
+}
+
+/// Whether `point` lies on or below the line through `edge`.
+pub fn reaches<M: Slope>(point: M, edge: &[Vertex<M>]) -> bool {
+    (point - edge[0].total).cmp_slope(edge[1].total - edge[0].total).is_le()
+}
+
+/// Calls `rise` at each gap where the isotonic fit at a `new` row in that gap gets larger, with
+/// the mass of the block that holds the row. No label may exceed the new row's.
+///
+/// The fit in a gap is the steepest tangent to the hull from any earlier point, moved back by the
+/// new row. Steeper tangents touch further right, so one pass finds them all.
+pub fn scan<M: Slope>(
+    totals: impl Iterator<Item = M>,
+    hull: impl Iterator<Item = M>,
+    new: M,
+    mut rise: impl FnMut(usize, M),
+) {
+    let mut hull = hull.peekable();
+    let Some(mut touch) = hull.next() else { return };
+    let mut steepest = None;
+    for (gap, total) in totals.enumerate() {
+        let from = total - new;
+        if steepest.is_some_and(|steepest| (touch - from).cmp_slope(steepest).is_le()) {
+            continue;
+        }
+        while let Some(next) = hull.next_if(|&next| (next - from).cmp_slope(touch - from).is_le()) {
+            touch = next;
+        }
+        steepest = Some(touch - from);
+        rise(gap, touch - from);
+    }
+}

@@ -1,0 +1,119 @@
+//! Bounds as step functions of the score.
+
+use crate::calibration::fit::diagram::Diagram;
+use crate::calibration::fit::hull::{Vertex, scan};
+use crate::calibration::mass::Slope;
+
+/// A value that holds from a score, inclusive, up to the next step.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Step {
+    pub from: f64,
+    pub value: f64,
+}
+
+/// Steps that rise in both score and value, the first of them from -inf.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Staircase(pub Vec<Step>);
+
+impl Staircase {
+    /// The upper bound: the isotonic fit at a `new` row that has the largest label.
+    pub(crate) fn upper<M: Slope>(
+        diagram: &Diagram<M>,
+        hull: &[Vertex<M>],
+        new: M,
+        value: impl Fn(M) -> f64,
+    ) -> Self {
+        let mut stairs = Self(Vec::with_capacity(32));
+        let totals = diagram.corners.iter().map(|corner| corner.total);
+        scan(totals, hull.iter().map(|vertex| vertex.total), new, |gap, block| {
+            // A new score that ties belongs to the gap before the tie, so the step starts just
+            // after it. Nothing comes after +inf.
+            match diagram.corners[gap].below {
+                _ if gap == 0 => stairs.push(f64::NEG_INFINITY, value(block)),
+                f64::INFINITY => {}
+                below => stairs.push(below.next_up(), value(block)),
+            }
+        });
+        stairs
+    }
+
+    /// The lower bound, which is the upper bound with scores and labels both negated.
+    pub(crate) fn lower<M: Slope>(
+        diagram: &Diagram<M>,
+        hull: &[Vertex<M>],
+        new: M,
+        value: impl Fn(M) -> f64,
+    ) -> Self {
+        let mirror = |total: M| -(M::default() - total);
+        let totals = diagram.corners.iter().rev().map(|corner| mirror(corner.total));
+        let hull = hull.iter().rev().map(|vertex| mirror(vertex.total));
+        let mut falling: Vec<Step> = Vec::with_capacity(32);
+        scan(totals, hull, -new, |gap, block| {
+            if let Some(higher) = falling.last_mut() {
+                higher.from = diagram.corners[diagram.corners.len() - 1 - gap].above;
+            }
+            falling.push(Step { from: f64::NEG_INFINITY, value: value(-block) });
+        });
+        falling.into_iter().rev().collect()
+    }
+
+    /// Keeps the form canonical: no empty step, no repeated value and no negative zero.
+    fn push(&mut self, from: f64, value: f64) {
+        let step = Step { from: from + 0.0, value: value + 0.0 };
+        match self.0.last_mut() {
+            Some(last) if value <= last.value => {}
+            Some(last) if from <= last.from => last.value = step.value,
+            _ => self.0.push(step),
+        }
+    }
+}
+
+impl FromIterator<Step> for Staircase {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        let steps = steps.into_iter();
+        let mut stairs = Self(Vec::with_capacity(steps.size_hint().0));
+        steps.for_each(|step| stairs.push(step.from, step.value));
+        stairs
+    }
+}
+
+/// The Venn-Abers pair for every score.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bounds {
+    pub lower: Staircase,
+    pub upper: Staircase,
+}
+
+/// A range of scores over which neither bound changes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Span {
+    pub from: f64,
+    pub lower: f64,
+    pub upper: f64,
+}
+
+impl Bounds {
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        let mut lowers = self.lower.0.iter().peekable();
+        let mut uppers = self.upper.0.iter().peekable();
+        let (mut lower, mut upper) = (f64::NAN, f64::NAN);
+        std::iter::from_fn(move || {
+            let next = [lowers.peek(), uppers.peek()].into_iter().flatten();
+            let from = next.map(|step| step.from).reduce(f64::min)?;
+            lower = lowers.next_if(|step| step.from == from).map_or(lower, |step| step.value);
+            upper = uppers.next_if(|step| step.from == from).map_or(upper, |step| step.value);
+            Some(Span { from, lower, upper })
+        })
+    }
+
+    /// The bounds for the other label as the event, over negated scores.
+    pub(crate) fn complement(&self) -> Self {
+        let mirror = |stairs: &Staircase| {
+            let starts = stairs.0[1..].iter().rev().map(|step| (-step.from).next_up());
+            let starts = std::iter::once(f64::NEG_INFINITY).chain(starts);
+            let values = stairs.0.iter().rev().map(|step| 1.0 - step.value);
+            starts.zip(values).map(|(from, value)| Step { from, value }).collect()
+        };
+        Self { lower: mirror(&self.upper), upper: mirror(&self.lower) }
+    }
+}

@@ -1,0 +1,119 @@
+//! Platt scaling: a logistic curve through the scores.
+
+use crate::calibration::rows::Rows;
+
+const MAX_ITERATIONS: usize = 200;
+
+/// `logistic(slope * (score - centre) / radius + intercept)`, which neither overflows nor cancels
+/// for scores of any scale.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Platt {
+    pub centre: f64,
+    pub radius: f64,
+    pub slope: f64,
+    pub intercept: f64,
+}
+
+/// Rows at one standardised score, with their mean target.
+struct Target {
+    x: f64,
+    weight: f64,
+    target: f64,
+}
+
+fn logistic(z: f64) -> f64 {
+    1.0 / (1.0 + (-z).exp())
+}
+
+impl Platt {
+    /// Fits on at least one row, all of finite score.
+    pub fn fit(rows: Rows) -> Self {
+        let points = rows.pooled();
+        let total: f64 = points.iter().map(|point| point.weight).sum();
+        let events: f64 = points.iter().map(|point| point.events).sum();
+        // Targets short of 0 and 1 keep the slope finite on separable data.
+        let (low, high) = (1.0 / (total - events + 2.0), (events + 1.0) / (events + 2.0));
+
+        let centre = points[points.len() / 2].score;
+        let radius = (points[points.len() - 1].score - centre).max(centre - points[0].score);
+        let radius = if radius > 0.0 { radius.min(f64::MAX) } else { 1.0 };
+        let mut platt = Self { centre, radius, slope: 0.0, intercept: 0.0 };
+        let targets: Vec<Target> = points
+            .iter()
+            .map(|point| Target {
+                x: platt.standardise(point.score),
+                weight: point.weight / total,
+                target: low + (high - low) * (point.events / point.weight),
+            })
+            .collect();
+
+        let mut loss = platt.loss(&targets);
+        for _ in 0..MAX_ITERATIONS {
+            let (slope, intercept, gain) = platt.newton_step(&targets);
+            let moved = |step: f64| Self {
+                slope: platt.slope + step * slope,
+                intercept: platt.intercept + step * intercept,
+                ..platt
+            };
+            if gain <= 1e-13 * loss {
+                // The loss can no longer show progress, but this close a full step is safe.
+                return moved(1.0);
+            }
+            let mut trials = (0..60).map(|halvings| moved(0.5f64.powi(halvings)));
+            match trials
+                .find_map(|trial| Some((trial, trial.loss(&targets))).filter(|t| t.1 < loss))
+            {
+                Some(better) => (platt, loss) = better,
+                None => break,
+            }
+        }
+        platt
+    }
+
+    pub fn at(&self, score: f64) -> f64 {
+        let x = self.standardise(score).clamp(f64::MIN, f64::MAX);
+        logistic(self.slope * x + self.intercept)
+    }
+
+    /// The slope and intercept on the raw score.
+    pub fn coefficients(&self) -> (f64, f64) {
+        (self.slope / self.radius, self.intercept - self.slope * (self.centre / self.radius))
+    }
+
+    fn standardise(&self, score: f64) -> f64 {
+        match score - self.centre {
+            offset if offset.is_finite() => offset / self.radius,
+            _ => score / self.radius - self.centre / self.radius,
+        }
+    }
+
+    fn loss(&self, targets: &[Target]) -> f64 {
+        let loss = |t: &Target| {
+            let z = self.slope * t.x + self.intercept;
+            let linear = if z > 0.0 { (1.0 - t.target) * z } else { -t.target * z };
+            t.weight * (linear + (-z.abs()).exp().ln_1p())
+        };
+        targets.iter().map(loss).sum()
+    }
+
+    /// The changes of slope and intercept, and twice the loss that they should save.
+    fn newton_step(&self, targets: &[Target]) -> (f64, f64, f64) {
+        let terms = || {
+            targets.iter().map(|t| {
+                let z = self.slope * t.x + self.intercept;
+                let (p, q) = (logistic(z), logistic(-z));
+                (t.x, t.weight * (t.target * q - (1.0 - t.target) * p), t.weight * p * q)
+            })
+        };
+        let sum = |a: [f64; 3], b: [f64; 3]| [a[0] + b[0], a[1] + b[1], a[2] + b[2]];
+        let [residual, curvature, moment] =
+            terms().map(|(x, r, h)| [r, h, h * x]).fold([0.0; 3], sum);
+        // About this mean the two coefficients are independent, so no matrix can be singular.
+        let mean = moment / curvature;
+        let centred = terms().map(|(x, r, h)| [r * (x - mean), h * (x - mean).powi(2), 0.0]);
+        let [pull, spread, _] = centred.fold([0.0; 3], sum);
+        let slope = if spread > 0.0 { pull / spread } else { 0.0 };
+        let level = residual / curvature;
+        (slope, level - slope * mean, slope * pull + level * residual)
+    }
+}

@@ -1,0 +1,120 @@
+//! From a pair of bounds to one number, and from several folds to one.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Merge {
+    Log,
+    Brier,
+    Weighted,
+    Minimax,
+    Midpoint,
+}
+
+impl Merge {
+    /// The point prediction for bounds within `[a, b]`, which is `[0, 1]` for probabilities.
+    pub fn point(self, lower: f64, upper: f64, (a, b): (f64, f64)) -> f64 {
+        // Differences of outcomes near ±1e308 overflow.
+        let shrink = if (b - a).is_finite() { 1.0 } else { 0.25 };
+        let gap = |low: f64, high: f64| high * shrink - low * shrink;
+        let toward_upper = match self {
+            Self::Log => return (upper / (1.0 - lower + upper)).clamp(lower, upper),
+            Self::Brier | Self::Minimax => {
+                (gap(lower, b) / gap(a, b) + gap(upper, b) / gap(a, b)) / 2.0
+            }
+            Self::Weighted => gap(upper, b) / (gap(a, lower) + gap(upper, b)),
+            Self::Midpoint => 0.5,
+        };
+        between(lower, upper, if toward_upper.is_nan() { 0.5 } else { toward_upper })
+    }
+}
+
+/// The point `share` of the way from `low` up to `high`.
+pub(crate) fn between(low: f64, high: f64, share: f64) -> f64 {
+    let point = match high - low {
+        gap if gap.is_finite() => low + share * gap,
+        _ => (1.0 - share) * low + share * high,
+    };
+    point.clamp(low, high)
+}
+
+/// A fold's factor in the geometric mean of the odds against the event. With the root taken
+/// first, no product of such factors can overflow or underflow.
+pub(crate) fn odds_factor(lower: f64, upper: f64, folds: usize) -> f64 {
+    ((1.0 - lower) / upper).powf(1.0 / folds as f64)
+}
+
+/// A compensated mean that cannot overflow, and is exact if all terms are equal.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Mean {
+    /// A power of two, so that scaling is exact.
+    scale: f64,
+    terms: f64,
+    sum: f64,
+    error: f64,
+    min: f64,
+    max: f64,
+}
+
+impl Mean {
+    pub fn of(terms: usize) -> Self {
+        let scale = 1.0 / terms.next_power_of_two() as f64;
+        let (min, max) = (f64::INFINITY, f64::NEG_INFINITY);
+        Self { scale, terms: terms as f64, sum: 0.0, error: 0.0, min, max }
+    }
+
+    pub fn add(&mut self, value: f64) {
+        let term = value * self.scale;
+        let sum = self.sum + term;
+        let added = sum - self.sum;
+        self.error += (self.sum - (sum - added)) + (term - added);
+        (self.sum, self.min, self.max) = (sum, self.min.min(value), self.max.max(value));
+    }
+
+    pub fn value(&self) -> f64 {
+        match (self.sum + self.error) / (self.terms * self.scale) {
+            mean if mean.is_nan() => mean,
+            mean => mean.clamp(self.min, self.max),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mergers_follow_their_formulas() {
+        let (lower, upper, range) = (0.2, 0.5, (0.0, 1.0));
+        let brier = upper + (lower * lower - upper * upper) / 2.0;
+        for (merge, expected) in [
+            (Merge::Log, 0.5 / 1.3),
+            (Merge::Brier, brier),
+            (Merge::Minimax, brier),
+            (Merge::Weighted, (0.2 * 0.2 + 0.5 * 0.5) / 0.7),
+            (Merge::Midpoint, 0.35),
+        ] {
+            assert!((merge.point(lower, upper, range) - expected).abs() < 1e-15, "{merge:?}");
+        }
+    }
+
+    #[test]
+    fn extremes_stay_finite() {
+        for merge in [Merge::Weighted, Merge::Minimax, Merge::Midpoint] {
+            assert_eq!(merge.point(f64::MIN, f64::MAX, (f64::MIN, f64::MAX)), 0.0);
+            assert_eq!(merge.point(0.1, 0.1, (0.1, 0.1)), 0.1);
+        }
+    }
+
+    #[test]
+    fn means_neither_overflow_nor_cancel() {
+        let mean = |values: &[f64]| {
+            let mut mean = Mean::of(values.len());
+            values.iter().for_each(|&value| mean.add(value));
+            mean.value()
+        };
+        assert_eq!(mean(&[f64::MAX; 3]), f64::MAX);
+        assert_eq!(mean(&[0.1; 7]), 0.1);
+        assert_eq!(mean(&[1e100, 3.0, -1e100]), 1.0);
+        assert!(mean(&[1.0, f64::NAN]).is_nan());
+    }
+}

@@ -1,0 +1,4 @@
+//! The fits.
+
+pub mod expression;
+pub mod passes;

@@ -1,0 +1,143 @@
+//! Label columns: which rows are events, or which class each row has.
+
+use foldhash::HashMap;
+use polars::prelude::*;
+
+use crate::plugin::input::names;
+
+fn is_text(dtype: &DataType) -> bool {
+    dtype.is_string() || dtype.is_enum() || dtype.is_categorical()
+}
+
+/// How a label or a name for one is compared and shown: text in quotes, and numbers in one way.
+fn spelling(dtype: &DataType, name: &str) -> Option<String> {
+    if is_text(dtype) { Some(format!("{name:?}")) } else { names::as_number(name) }
+}
+
+pub fn check_dtype(label: &Field, event: Option<&str>) -> PolarsResult<()> {
+    let Field { name, dtype } = label;
+    polars_ensure!(
+        is_text(dtype) || dtype.is_numeric() || dtype.is_bool() || dtype.is_null(),
+        SchemaMismatch: "label {name:?} has dtype {dtype:?}; cast it to Boolean, a number or text"
+    );
+    match event {
+        Some(event) if !dtype.is_null() && spelling(dtype, event).is_none() => polars_bail!(
+            SchemaMismatch: "`event` is {event:?}, but label {name:?} has dtype {dtype:?}; give \
+            the event as a value of that dtype"
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn spellings(labels: &Series) -> PolarsResult<Vec<String>> {
+    let text = labels.cast(&DataType::String)?;
+    let spelt = text.str()?.no_null_iter().filter_map(|name| spelling(labels.dtype(), name));
+    let mut spelt: Vec<String> = spelt.collect();
+    names::sort(&mut spelt);
+    Ok(spelt)
+}
+
+/// A binary label column without nulls.
+pub struct Binary {
+    pub events: Vec<bool>,
+    /// The spelling of the other label, if it occurs. All parts of a column must agree on it.
+    pub non_event: Option<String>,
+}
+
+pub fn binary(label: &Series, event: Option<&str>) -> PolarsResult<Binary> {
+    let name = label.name();
+    if label.is_empty() {
+        return Ok(Binary { events: Vec::new(), non_event: None });
+    }
+    let label = if is_text(label.dtype()) { label.cast(&DataType::String)? } else { label.clone() };
+    // Two comparisons are much quicker than hashing every label.
+    let mut distinct = vec![label.head(Some(1))];
+    let is_first = equal(&label, &distinct[0])?;
+    let mut covered = is_first.num_trues();
+    if let Some(row) = is_first.first_false_idx() {
+        distinct.push(label.slice(row as i64, 1));
+        covered += equal(&label, &distinct[1])?.num_trues();
+    }
+    let found: Vec<String> =
+        distinct.iter().map(spellings).collect::<PolarsResult<Vec<_>>>()?.concat();
+
+    let wanted = spelling(label.dtype(), event.unwrap_or("1"));
+    let mut others = found.iter().filter(|&found| Some(found) != wanted.as_ref());
+    let non_event = others.next().cloned();
+    let is_binary = covered == label.len() && others.next().is_none();
+    let is_plain =
+        !label.dtype().is_string() && non_event.as_ref().is_none_or(|other| other == "0");
+    match event {
+        Some(event) if !is_binary => {
+            return Err(not_binary(name, event, spellings(&label.unique()?)?));
+        }
+        None if !(is_binary && is_plain) => polars_bail!(
+            ComputeError: "label {name:?} has the values {}, but must be Boolean or 0 and 1; for \
+            any other pair of labels, name the event with `event=`",
+            names::listing(spellings(&label.unique()?)?)
+        ),
+        _ => {}
+    }
+    let is_event = if found.first() == wanted.as_ref() { is_first } else { !is_first };
+    Ok(Binary { events: unpack(&is_event), non_event })
+}
+
+fn equal(label: &Series, value: &Series) -> PolarsResult<BooleanChunked> {
+    match label.try_bool() {
+        // Polars would compare these bit by bit.
+        Some(flags) if value.bool()?.all() => Ok(flags.clone()),
+        Some(flags) => Ok(!flags),
+        None => label.equal(value),
+    }
+}
+
+fn unpack(mask: &BooleanChunked) -> Vec<bool> {
+    let spread: [[bool; 8]; 256] =
+        std::array::from_fn(|byte| std::array::from_fn(|bit| byte >> bit & 1 == 1));
+    let mask = mask.rechunk();
+    let mut bytes = mask.downcast_as_array().values().chunks::<u8>();
+    let mut flags = Vec::with_capacity(mask.len() / 8 + 1);
+    flags.extend(bytes.by_ref().map(|byte| spread[usize::from(byte)]));
+    flags.push(spread[usize::from(bytes.remainder())]);
+    let mut flags = flags.into_flattened();
+    flags.truncate(mask.len());
+    flags
+}
+
+pub fn not_binary(name: &str, event: &str, found: Vec<String>) -> PolarsError {
+    polars_err!(
+        ComputeError: "label {name:?} has the values {}, but must have only the event {event:?} \
+        and one other; correct `event=` or the labels",
+        names::listing(found)
+    )
+}
+
+/// The position in `classes` of each label of a column without nulls.
+pub fn classes(label: &Series, classes: &[String]) -> PolarsResult<Vec<u32>> {
+    let spelt = |name: &str| spelling(label.dtype(), name);
+    let known: HashMap<String, u32> = classes
+        .iter()
+        .zip(0..)
+        .filter_map(|(class, position)| Some((spelt(class)?, position)))
+        .collect();
+    polars_ensure!(
+        known.len() == classes.iter().filter_map(|class| spelt(class)).count(),
+        ComputeError: "some of the classes {} are the same number; cast label {:?} to String, or rename them",
+        names::quoted(classes), label.name()
+    );
+    let text = label.cast(&DataType::String)?;
+    let mut seen: HashMap<&str, Option<u32>> = HashMap::default();
+    let position = |name| *seen.entry(name).or_insert_with(|| known.get(&spelt(name)?).copied());
+    let positions: Vec<u32> = text.str()?.no_null_iter().filter_map(position).collect();
+
+    let unknown = seen.iter().filter(|(_, position)| position.is_none());
+    let mut unknown: Vec<String> = unknown.filter_map(|(name, _)| spelt(name)).collect();
+    names::sort(&mut unknown);
+    polars_ensure!(
+        positions.len() == label.len(),
+        ComputeError: "label {:?} has the values {} in {} row(s), which are none of the classes {}; \
+        name each score by its class, as with a mapping from class to column",
+        label.name(), names::listing(unknown), label.len() - positions.len(), names::quoted(classes)
+    );
+    Ok(positions)
+}

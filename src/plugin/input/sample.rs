@@ -1,0 +1,223 @@
+//! The rows that an aggregation works on: nulls skipped, values checked, and split into groups.
+//!
+//! Aggregations get their columns imploded, so one call holds all the groups of a query. That
+//! spares each group the cost of a call into the plugin.
+
+use std::ops::Range;
+
+use polars::prelude::*;
+use rayon::prelude::*;
+
+use crate::calibration::Error;
+use crate::calibration::MAX_TOTAL_WEIGHT;
+use crate::calibration::kinds::calibrator::Width;
+use crate::calibration::rows::Rows;
+use crate::plugin::THREAD_POOL;
+use crate::plugin::input::labels;
+use crate::plugin::input::nested::{Flat, common_len, flatten, rows_of, unequal_lengths};
+use crate::plugin::input::scores;
+
+/// Checks the dtypes of scores, and of the `label` and `weight` inputs that follow them.
+pub fn check_dtypes(
+    role: &str,
+    scores: &[Field],
+    rest: &[Field],
+    event: Option<&str>,
+) -> PolarsResult<()> {
+    for score in scores {
+        scores::width(role, score)?;
+    }
+    labels::check_dtype(&rest[0], event)?;
+    rest.get(1).map_or(Ok(()), |weight| check_number("weight", weight))
+}
+
+pub fn check_number(role: &str, field: &Field) -> PolarsResult<()> {
+    if field.dtype.is_bool() { Ok(()) } else { scores::width(role, field).map(drop) }
+}
+
+/// Refuses a column if any value is `bad`.
+pub fn refuse(
+    role: &str,
+    column: &Float64Chunked,
+    what: &str,
+    bad: impl Fn(f64) -> bool,
+    fix: &str,
+) -> PolarsResult<()> {
+    let count = scores::values(column).iter().filter(|&&value| bad(value)).count();
+    polars_ensure!(count == 0, ComputeError: "{role} {:?} has {count} {what} value(s); {fix}", column.name());
+    Ok(())
+}
+
+pub fn refuse_nan(role: &str, column: &Float64Chunked) -> PolarsResult<()> {
+    refuse(role, column, "NaN", f64::is_nan, "use `fill_nan(None)` to skip those rows")
+}
+
+/// For work that sees its rows a batch at a time, and so can count only those.
+pub fn in_batch(rows: usize) -> impl Fn(PolarsError) -> PolarsError {
+    move |error| polars_err!(ComputeError: "in a batch of {rows} rows, {error}")
+}
+
+/// Aligned columns, cut into groups at `offsets`.
+pub struct Inputs {
+    pub score: Series,
+    pub label: Series,
+    pub weight: Option<Series>,
+    offsets: Vec<usize>,
+}
+
+impl Inputs {
+    /// From imploded score, label and optional weight columns.
+    pub fn of_groups(inputs: &[Series]) -> PolarsResult<Self> {
+        let groups = 0..common_len(inputs)?;
+        let flat = |input: &Series| flatten(&rows_of(input, &groups));
+        let Flat { values: score, offsets } = flat(&inputs[0])?;
+        let aligned = |other: Flat, broadcasts: bool| {
+            let lengths = offsets.windows(2).zip(other.offsets.windows(2));
+            let mut lengths = lengths.map(|(a, b)| (a[1] - a[0], b[1] - b[0]));
+            if offsets == other.offsets {
+                Ok(other.values)
+            } else if broadcasts && lengths.clone().all(|(_, len)| len == 1) {
+                let repeats = (0..)
+                    .zip(lengths)
+                    .flat_map(|(group, (len, _))| std::iter::repeat_n(group, len));
+                other.values.take_slice(&repeats.collect::<Vec<_>>())
+            } else {
+                let (a, b) = lengths.find(|(a, b)| a != b).unwrap_or_default();
+                Err(unequal_lengths(score.name(), a, other.values.name(), b))
+            }
+        };
+        let label = aligned(flat(&inputs[1])?, false)?;
+        let weight = inputs.get(2).map(|weight| aligned(flat(weight)?, true)).transpose()?;
+        Ok(Self { score, label, weight, offsets })
+    }
+
+    /// From plain score, label and optional weight columns, as one group.
+    pub fn of_rows(inputs: &[Series]) -> PolarsResult<Self> {
+        let (score, label) = (inputs[0].clone(), inputs[1].clone());
+        let weight = inputs.get(2).map(|weight| match weight.len() {
+            1 => weight.new_from_index(0, score.len()),
+            _ => weight.clone(),
+        });
+        if let Some(other) = weight.iter().chain([&label]).find(|other| other.len() != score.len())
+        {
+            return Err(unequal_lengths(score.name(), score.len(), other.name(), other.len()));
+        }
+        Ok(Self { offsets: vec![0, score.len()], score, label, weight })
+    }
+
+    pub fn sample(self, role: &str) -> PolarsResult<Sample> {
+        let columns = vec![self.score.clone()];
+        self.sample_of(role, columns)
+    }
+
+    /// The sample with `columns`, which were taken from the score, in its place.
+    pub fn sample_of(self, role: &str, mut columns: Vec<Series>) -> PolarsResult<Sample> {
+        let Self { mut label, weight, mut offsets, .. } = self;
+        let mut weights = weight.as_ref().map(scores::to_floats).transpose()?;
+        let gaps = columns.iter().chain([&label]).filter(|column| column.has_nulls());
+        let weighs = weights.iter().map(|weights| weights.not_equal(0.0) & weights.is_not_null());
+        let kept = gaps.map(|column| column.is_not_null()).chain(weighs).reduce(|a, b| a & b);
+        let kept = kept
+            .filter(|kept| kept.num_trues() < kept.len())
+            .map(|kept| kept.rechunk().into_owned());
+        if let Some(kept) = &kept {
+            columns =
+                columns.iter().map(|column| column.filter(kept)).collect::<PolarsResult<_>>()?;
+            label = label.filter(kept)?;
+            weights = weights.map(|weights| weights.filter(kept)).transpose()?;
+            let bits = kept.downcast_as_array().values();
+            let (mut start, mut total) = (0, 0);
+            for offset in &mut offsets {
+                total += *offset - start - bits.null_count_range(start, *offset - start);
+                (start, *offset) = (*offset, total);
+            }
+        }
+
+        let floats: Vec<_> = columns.iter().map(scores::to_floats).collect::<PolarsResult<_>>()?;
+        floats.iter().try_for_each(|column| refuse_nan(role, column))?;
+        if label.dtype().is_float() {
+            refuse_nan("label or outcome", &scores::to_floats(&label)?)?;
+        }
+        let widths = columns
+            .iter()
+            .map(|column| scores::width(role, &column.field()))
+            .collect::<PolarsResult<_>>()?;
+        let weights = weights.map(|weights| weights.rechunk().into_owned());
+        let sample = Sample { columns, floats, widths, label, weights, kept, offsets };
+        sample.check_weights()?;
+        Ok(sample)
+    }
+}
+
+pub struct Sample {
+    /// The scores in their own dtypes.
+    pub columns: Vec<Series>,
+    pub floats: Vec<Float64Chunked>,
+    widths: Vec<Width>,
+    pub label: Series,
+    weights: Option<Float64Chunked>,
+    /// Which input rows these are, if not all.
+    pub kept: Option<BooleanChunked>,
+    offsets: Vec<usize>,
+}
+
+impl Sample {
+    fn check_weights(&self) -> PolarsResult<()> {
+        let Some(weights) = &self.weights else { return Ok(()) };
+        refuse_nan("weight", weights)?;
+        let bad = |weight: f64| weight < 0.0 || weight.is_infinite();
+        refuse(
+            "weight",
+            weights,
+            "negative or infinite",
+            bad,
+            "make every weight finite and at least 0",
+        )?;
+        let mut totals = self.groups().map(|group| scores::values(weights)[group].iter().sum());
+        totals
+            .find(|&total| total > MAX_TOTAL_WEIGHT)
+            .map_or(Ok(()), |total| Err(Error::TooHeavy(total).into()))
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.label.len()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
+        self.offsets.windows(2).map(|group| group[0]..group[1])
+    }
+
+    /// Applies `f` to the groups of at least `min_rows` rows, in parallel.
+    pub fn map_groups<T: Send>(
+        &self,
+        min_rows: usize,
+        f: impl Fn(Range<usize>) -> PolarsResult<T> + Sync,
+    ) -> PolarsResult<Vec<Option<T>>> {
+        let apply = |group: &[usize]| {
+            (group[1] - group[0] >= min_rows).then(|| f(group[0]..group[1])).transpose()
+        };
+        THREAD_POOL.install(|| self.offsets.par_windows(2).map(apply).collect())
+    }
+
+    pub fn scores(&self, group: &Range<usize>) -> Vec<&[f64]> {
+        self.floats.iter().map(|column| &scores::values(column)[group.clone()]).collect()
+    }
+
+    /// The widths for the group's calibrator to record.
+    pub fn widths(&self, group: &Range<usize>) -> Vec<Width> {
+        self.widths
+            .iter()
+            .zip(self.scores(group))
+            .map(|(width, scores)| width.fitted_on(scores))
+            .collect()
+    }
+
+    pub fn weights(&self, group: &Range<usize>) -> Option<&[f64]> {
+        self.weights.as_ref().map(|weights| &scores::values(weights)[group.clone()])
+    }
+
+    pub fn rows<'a>(&'a self, events: &'a [bool], group: Range<usize>) -> Rows<'a> {
+        let scores = &scores::values(&self.floats[0])[group.clone()];
+        Rows { scores, weights: self.weights(&group), events: &events[group] }
+    }
+}

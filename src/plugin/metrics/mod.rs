@@ -1,0 +1,3 @@
+//! The diagnostics.
+
+pub mod expressions;
