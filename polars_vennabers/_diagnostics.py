@@ -73,8 +73,8 @@ def calibration_error(
     >>> rows.select(va.calibration_error("p", "label")).item()
     0.25
     """
-    measure = {"calibration_error": _options.integer("bins", bins, high=_MAX_BINS)}
-    return _diagnose(measure, probability, label, event, weight)
+    bins = _options.integer("bins", bins, high=_MAX_BINS)
+    return _diagnose("calibration_error", probability, label, event, weight, bins=bins)
 
 
 def reliability(
@@ -102,8 +102,8 @@ def reliability(
     >>> rows.select(va.reliability("p", "label", bins=2)).item().struct.unnest().rows()
     [(0.25, 0.5, 2), (1.0, 1.0, 1)]
     """
-    measure = {"reliability": _options.integer("bins", bins, high=_MAX_BINS)}
-    return _diagnose(measure, probability, label, event, weight)
+    bins = _options.integer("bins", bins, high=_MAX_BINS)
+    return _diagnose("reliability", probability, label, event, weight, bins=bins)
 
 
 def corp(
@@ -153,8 +153,7 @@ def corp(
     }
     if bands is not None:
         _options.choice("bands", bands, Band)
-    measure = {"corp": None if bands is None else resampling}
-    return _diagnose(measure, probability, label, event, weight)
+    return _diagnose("corp", probability, label, event, weight, resampling=bands and resampling)
 
 
 def corp_decomposition(
@@ -177,14 +176,19 @@ def corp_decomposition(
     {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
     _options.choice("loss", loss, Loss)
-    return _diagnose({"decomposition": loss}, probability, label, event, weight)
+    return _diagnose("corp_decomposition", probability, label, event, weight, loss=loss)
 
 
 def _diagnose(
-    measure: object, probability: Scores, label: Column, event: Label | None, weight: Column | None
+    function: str,
+    probability: Scores,
+    label: Column,
+    event: Label | None,
+    weight: Column | None,
+    **options: object,
 ) -> pl.Expr:
     inputs = _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight)
-    return _plugin.aggregate("diagnose", inputs, measure=measure, event=_options.event(event))
+    return _plugin.aggregate(function, inputs, common={"event": _options.event(event)}, **options)
 
 
 def _mean_loss(
@@ -195,7 +199,7 @@ def _mean_loss(
     named = _options.event(event)
 
     def part(name: str) -> pl.Expr:
-        return _plugin.call("row_part", inputs, part=name, loss=loss, event=named)
+        return _plugin.call("row_part", inputs, part=name, loss=loss, common={"event": named})
 
     mean = part("loss").mean()
     if weight is not None:

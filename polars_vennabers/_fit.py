@@ -1,13 +1,11 @@
 """Aggregations that give one calibrator for each group."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_vennabers import _inputs, _options, _plugin
-from polars_vennabers._native import MAX_PAIRED_CLASSES
 from polars_vennabers._typing import Column, Label, Method, Scores
 
 
@@ -92,13 +90,9 @@ def fit_multiclass(
     {'cat': 1, 'dog': 1, 'fish': 0}
     """
     _options.choice("method", method, Method)
-    packed, named = _inputs.scores("scores", scores), _options.classes(classes)
-    if method == "ovo" and (count := len(packed.names or named or ())) > MAX_PAIRED_CLASSES:
-        raise ValueError(
-            f"one-vs-one takes at most {MAX_PAIRED_CLASSES:,} classes, found {count}; "
-            'use one-vs-rest, `method="ovr"`'
-        )
-    return _fit(_inputs.labelled(packed.expr, label, weight), method, min_samples, classes=named)
+    inputs = _inputs.labelled(_inputs.scores("scores", scores).expr, label, weight)
+    kind = {"ovo": "one-vs-one", "ovr": "one-vs-rest"}[method]
+    return _fit(inputs, kind, min_samples, classes=_options.classes(classes))
 
 
 def fit_regression(
@@ -143,7 +137,9 @@ def fit_regression(
     (20.0, 40.0)
     """
     inputs = _inputs.labelled(_inputs.column("score", score), outcome, None, "outcome")
-    return _fit(inputs, {"regression": _moderation(m, epsilon, bounds)}, min_samples)
+    return _fit(
+        inputs, "regression", min_samples, moderation=_options.moderation(m, epsilon, bounds)
+    )
 
 
 def fit_isotonic(
@@ -196,16 +192,16 @@ def fit_platt(
     >>> round(rows.select(va.fit_platt("score", "label")).item()["slope"], 4)
     1.0986
     """
-    return _fit_binary("platt", score, label, event, weight, min_samples)
+    return _fit_binary("Platt", score, label, event, weight, min_samples)
 
 
-def _fit(inputs: list[pl.Expr], method: object, min_samples: int, **options: Any) -> pl.Expr:
+def _fit(inputs: list[pl.Expr], kind: str, min_samples: int, **options: Any) -> pl.Expr:
     min_samples = _options.integer("min_samples", min_samples)
-    return _plugin.aggregate("fit", inputs, method=method, min_samples=min_samples, **options)
+    return _plugin.aggregate("fit", inputs, kind=kind, min_samples=min_samples, **options)
 
 
 def _fit_binary(
-    method: str,
+    kind: str,
     score: Column,
     label: Column,
     event: Label | None,
@@ -213,21 +209,4 @@ def _fit_binary(
     min_samples: int,
 ) -> pl.Expr:
     inputs = _inputs.labelled(_inputs.column("score", score), label, weight)
-    return _fit(inputs, method, min_samples, event=_options.event(event))
-
-
-def _moderation(m: object, epsilon: object, bounds: Any) -> dict[str, object]:
-    options = {"m": m, "epsilon": epsilon, "bounds": bounds}
-    given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"found {' and '.join(given)}; give only one of `m`, `epsilon`, `bounds`")
-    if epsilon is not None:
-        return {"epsilon": _options.fraction("epsilon", epsilon)}
-    if bounds is None:
-        return {"m": 1 if m is None else _options.integer("m", m)}
-    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-        raise TypeError(f"`bounds` is {bounds!r}; give a pair of numbers, (low, high)")
-    low, high = (_options.number("bounds", bound) for bound in bounds)
-    if not -math.inf < low < high < math.inf:
-        raise ValueError(f"`bounds` is {bounds!r}; give two finite numbers, the lower one first")
-    return {"bounds": (low, high)}
+    return _fit(inputs, kind, min_samples, event=_options.event(event))

@@ -1,8 +1,16 @@
 import polars as pl
 
 VERSION: str
-MAX_PAIRED_CLASSES: int
 
+class Kind:
+    def __init__(self, calibrators: pl.Series) -> None: ...
+    name: str
+    classes: list[str]
+    tables: int
+    result: list[str]
+    has_steps: bool
+
+def fewest_rows(moderation: bytes) -> int: ...
 def wrap_frame(
     frame: pl.Series, options: bytes, folds: list[str] | None, classes: list[list[str]]
 ) -> tuple[bytes, bytes]: ...

@@ -1,6 +1,7 @@
 """Checks of options, made when an expression is built."""
 
 import enum
+import math
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -72,3 +73,20 @@ def keys(by: object) -> list[str]:
     if not all(isinstance(column, str) for column in columns):
         raise TypeError(f"`by` is {by!r}; give the name of a column, or a list of names")
     return names("by", columns)
+
+
+def moderation(m: object, epsilon: object, bounds: Any) -> dict[str, object]:
+    options = {"m": m, "epsilon": epsilon, "bounds": bounds}
+    given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
+    if len(given) > 1:
+        raise ValueError(f"found {' and '.join(given)}; give only one of `m`, `epsilon`, `bounds`")
+    if epsilon is not None:
+        return {"epsilon": fraction("epsilon", epsilon)}
+    if bounds is None:
+        return {"m": 1 if m is None else integer("m", m)}
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise TypeError(f"`bounds` is {bounds!r}; give a pair of numbers, (low, high)")
+    low, high = (number("bounds", bound) for bound in bounds)
+    if not -math.inf < low < high < math.inf:
+        raise ValueError(f"`bounds` is {bounds!r}; give two finite numbers, the lower one first")
+    return {"bounds": (low, high)}

@@ -197,8 +197,8 @@ def _predict(
     known_classes: list[list[str]],
 ) -> pl.Expr:
     inputs = [scores, *map(pl.col, by)]
-    labels: list[bytes | None] = []
-    options = {**options, "fold": fold, "keys": len(by), "labels": labels}
+    headers: list[bytes | None] = []
+    options = {**options, "fold": fold, "keys": len(by), "headers": headers}
     for argument, source in sources.items():
         if argument == "fallback" and source is None:
             continue
@@ -209,14 +209,14 @@ def _predict(
                     f"`by` looks keys up in a DataFrame, but `{argument}` is a column; "
                     "leave `by` out, or pass the frame of calibrators"
                 )
-            labels.append(None)
+            headers.append(None)
             inputs.append(_inputs.column(argument, source))
             continue
         packed = _frames.pack(argument, frame, fold, keys)
-        label, parcel = _native.wrap_frame(
+        header, content = _native.wrap_frame(
             packed, pickle.dumps(options), known_folds, known_classes
         )
-        labels.append(label)
+        headers.append(header)
         # Only an imploded literal reaches every morsel whole, and only in a struct uncopied.
-        inputs.append(pl.lit(pl.DataFrame({"content": [parcel]}).to_struct()).implode())
+        inputs.append(pl.lit(pl.DataFrame({"content": [content]}).to_struct()).implode())
     return _plugin.call("predict", inputs, **options)

@@ -7,7 +7,7 @@ import polars as pl
 
 import polars_vennabers as va
 from polars_vennabers import _extras, _native, _options, _passes
-from polars_vennabers._typing import Keys, Label, Loss, Merge
+from polars_vennabers._typing import Keys, Label
 
 with _extras.required("spark"):
     import pyarrow as pa
@@ -71,17 +71,14 @@ def predict(
     score: _Scores,
     calibrator: pl.DataFrame | pl.Series,
     *,
-    by: Keys | None = None,
-    fallback: pl.DataFrame | pl.Series | None = None,
-    classes: Sequence[Label] | None = None,
-    loss: Loss | None = None,
-    merge: Merge | None = None,
-    details: bool = False,
     prefix: str = "",
+    **options: Any,
 ) -> DataFrame:
-    """Add the fields of [`predict`][polars_vennabers.predict] as columns, named with `prefix`."""
-    options = {"classes": classes, "loss": loss, "merge": merge, "details": details}
-    return _add_fields(frame, va.predict, score, calibrator, by, fallback, options, prefix)
+    """Add the fields of [`predict`][polars_vennabers.predict] as columns, named with `prefix`.
+
+    It takes that function's options.
+    """
+    return _add_fields(frame, va.predict, score, calibrator, prefix, **options)
 
 
 def predict_cross(
@@ -89,18 +86,11 @@ def predict_cross(
     scores: str | Mapping[Any, _Scores],
     calibrators: pl.DataFrame,
     *,
-    fold: str = "fold",
-    by: Keys | None = None,
-    fallback: pl.DataFrame | None = None,
-    classes: Sequence[Label] | None = None,
-    loss: Loss | None = None,
-    merge: Merge | None = None,
-    details: bool = False,
     prefix: str = "",
+    **options: Any,
 ) -> DataFrame:
-    """Add the fields of [`predict_cross`][polars_vennabers.predict_cross] as columns."""
-    options = {"fold": fold, "classes": classes, "loss": loss, "merge": merge, "details": details}
-    return _add_fields(frame, va.predict_cross, scores, calibrators, by, fallback, options, prefix)
+    """Add the fields of [`predict_cross`][polars_vennabers.predict_cross], with its options."""
+    return _add_fields(frame, va.predict_cross, scores, calibrators, prefix, **options)
 
 
 def _add_fields(
@@ -108,10 +98,10 @@ def _add_fields(
     function: Callable[..., pl.Expr],
     scores: Any,
     calibrators: object,
-    by: Keys | None,
-    fallback: object,
-    options: Mapping[str, object],
     prefix: str,
+    by: Keys | None = None,
+    fallback: object = None,
+    **options: Any,
 ) -> DataFrame:
     if isinstance(calibrators, str | pl.Expr) or isinstance(fallback, str | pl.Expr):
         raise TypeError("calibrators are broadcast to Spark; give them as a Polars DataFrame")

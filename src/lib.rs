@@ -3,3 +3,5 @@
 pub mod calibration;
 #[cfg(feature = "plugin")]
 mod plugin;
+#[cfg(feature = "plugin")]
+mod python;

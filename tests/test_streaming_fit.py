@@ -68,3 +68,14 @@ def test_bad_rows_are_refused_across_batches():
         va.fit_streaming(SIX.lazy(), SCORE.cast(pl.Int64) + 2**60, "label")
     with refused("dtype String"):
         va.fit_streaming(SIX.lazy(), SCORE.cast(pl.String), "label")
+
+
+@pytest.mark.parametrize(
+    ("score", "label"),
+    [(SCORE * math.nan, "label"), (SCORE.cast(pl.String), "label"), ("score", pl.col("label") + 1)],
+)
+def test_bad_rows_raise_what_fit_raises(score, label):
+    with pytest.raises(pl.exceptions.ComputeError):
+        SIX.select(va.fit(score, label))
+    with pytest.raises(pl.exceptions.ComputeError):
+        va.fit_streaming(SIX, score, label)

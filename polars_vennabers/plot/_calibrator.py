@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 import polars_vennabers as va
-from polars_vennabers import _frames, _options
+from polars_vennabers import _frames, _native, _options
 from polars_vennabers._typing import Keys, Loss, Merge
 from polars_vennabers.plot import _layout
 
@@ -43,9 +43,9 @@ def calibrator(
     name = _frames.calibrator_column("calibrators", frame)
     keys = [key for key in frame.columns if key != name] if by is None else _options.keys(by)
     fitted = _labelled(frame[name], [frame[key] for key in keys])
-    fields = fitted["calibrator"].struct.fields
-    grid = _grid(fitted, fields)
-    if "counts" in fields:
+    kind = _native.Kind(fitted["calibrator"])
+    grid = _grid(fitted, kind)
+    if kind.classes:
         if loss or merge:
             raise ValueError("a multiclass map shows bounds alone; leave out `loss` and `merge`")
         table = _from_steps(fitted, grid)
@@ -53,14 +53,14 @@ def calibrator(
         result = va.predict("score", fitted, by="series", loss=loss, merge=merge)
         table = fitted.select("series", panel=pl.lit("")).join(grid, how="cross")
         table = table.with_columns(result=result).unnest("result")
-        table = table.rename({"probability": "value", "prediction": "value"}, strict=False)
+        table = table.rename({kind.result[-1]: "value"})
     if fitted.height > len(_layout.COLOURS):
         panel = _layout.joined(pl.col("series"), pl.col("panel"))
         table = table.with_columns(panel=panel, series=pl.lit(""))
 
-    x_title = "Event's share of the pair's scores" if "pairs" in fields else "Score"
-    y_title = "Calibrated prediction" if "epsilon" in fields else "Calibrated probability"
-    y_scale = alt.Scale(zero=False) if "epsilon" in fields else alt.Scale(domain=[0, 1])
+    x_title = "Event's share of the pair's scores" if kind.name == "one-vs-one" else "Score"
+    y_title = f"Calibrated {kind.result[-1]}"
+    y_scale = alt.Scale(zero=False) if kind.name == "regression" else alt.Scale(domain=[0, 1])
     x = alt.X("score:Q", title=x_title, scale=alt.Scale(zero=False, nice=False))
     base = alt.Chart().encode(x, color=_layout.colour(table, "Calibrator"))
 
@@ -91,12 +91,11 @@ def _labelled(calibrators: pl.Series, keys: list[pl.Series]) -> pl.DataFrame:
     return frame
 
 
-def _grid(fitted: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+def _grid(fitted: pl.DataFrame, kind: _native.Kind) -> pl.DataFrame:
     """Spread scores evenly over the range in which the calibrators change."""
-    first = fitted["calibrator"][0]
-    tables = first.get("pairs") or first.get("classes") or 1
+    tables = kind.tables or 1
     _layout.check_size(tables, fitted.height)
-    if "slope" in fields:
+    if not kind.has_steps:
         curves = fitted["calibrator"].struct.unnest()
         scores = pl.concat([(z - curves["intercept"]) / curves["slope"] for z in (-5, 5)])
     else:

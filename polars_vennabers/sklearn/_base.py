@@ -14,6 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 
 import polars_vennabers as va
 
+# By whether they stratify, and whether they keep groups apart.
+_K_FOLDS = {
+    (False, False): model_selection.KFold,
+    (False, True): model_selection.GroupKFold,
+    (True, False): model_selection.StratifiedKFold,
+    (True, True): model_selection.StratifiedGroupKFold,
+}
+_HOLD_OUTS = {
+    (False, False): model_selection.ShuffleSplit,
+    (False, True): model_selection.GroupShuffleSplit,
+    (True, False): model_selection.StratifiedShuffleSplit,
+    (True, True): model_selection.GroupShuffleSplit,
+}
+
 
 class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Subclasses say how a model scores rows."""
@@ -32,7 +46,14 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
         """Score rows with one fold's model."""
 
     def _fit_folds(
-        self, X: Any, y: Any, groups: Any, params: dict[str, Any], known: pl.DataFrame, fit: pl.Expr
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        params: dict[str, Any],
+        known: pl.DataFrame,
+        fit: pl.Expr,
+        fewest_rows: int = 1,
     ) -> None:
         """Set `estimators_` and `calibrators_`. `known` has what `fit` needs beside the score."""
         if isinstance(self.estimator, FrozenEstimator):
@@ -64,7 +85,9 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
             ]
 
         self._score_dtypes = [rows["score"].dtype for rows in folds]
-        calibrators = pl.concat(_calibrate(rows, fit, fold) for fold, rows in enumerate(folds))
+        calibrators = pl.concat(
+            _calibrate(rows, fit, fold, fewest_rows) for fold, rows in enumerate(folds)
+        )
         self.calibrators_ = calibrators if len(folds) > 1 else calibrators.drop("fold")
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimators_[0], name):
@@ -90,10 +113,10 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
                 raise ValueError("found both `calibration_size` and a `cv` splitter; give only one")
             return model_selection.check_cv(self.cv, y, classifier=stratified)
         if self.calibration_size is None:
-            name = f"{'Stratified' * stratified}{'Group' * grouped}KFold"
-            return getattr(model_selection, name)(self.cv, shuffle=True, random_state=seed)
-        name = f"{'Group' if grouped else 'Stratified' * stratified}ShuffleSplit"
-        return getattr(model_selection, name)(1, test_size=self.calibration_size, random_state=seed)
+            return _K_FOLDS[stratified, grouped](self.cv, shuffle=True, random_state=seed)
+        return _HOLD_OUTS[stratified, grouped](
+            1, test_size=self.calibration_size, random_state=seed
+        )
 
     def _calibrated(self, X: Any, **options: Any) -> pl.DataFrame:
         check_is_fitted(self, "calibrators_")
@@ -120,15 +143,16 @@ def _no_score(model: Any, X: Any, y: Any) -> float:
     return 0.0
 
 
-def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int) -> pl.DataFrame:
+def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int, needed: int) -> pl.DataFrame:
+    if rows.height < needed:
+        raise ValueError(
+            f"cannot calibrate fold {fold} on its {rows.height} sample(s), as it needs {needed}; "
+            "give it more through `cv` or `calibration_size`"
+        )
     try:
         calibrator = rows.select(fold=pl.lit(fold, pl.Int64), calibrator=fit)
     except pl.exceptions.ComputeError as error:
-        cause = str(error).splitlines()[0].split(", or set `min_samples")[0]
-        raise ValueError(
-            f"cannot calibrate fold {fold} on its {rows.height} sample(s), whose number `cv` or "
-            f"`calibration_size` decides: {cause}"
-        ) from error
+        raise ValueError(f"cannot calibrate fold {fold}: {error}") from error
     if calibrator["calibrator"].has_nulls():
         raise ValueError(
             f"fold {fold} has no calibration row of positive weight; "

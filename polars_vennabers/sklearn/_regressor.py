@@ -1,5 +1,6 @@
 """Venn-Abers calibration around a regressor."""
 
+import pickle
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, column_or_1d
 
 import polars_vennabers as va
-from polars_vennabers import _options
+from polars_vennabers import _native, _options
 from polars_vennabers._typing import Merge
 from polars_vennabers.sklearn._base import CalibratedEstimator
 
@@ -71,7 +72,9 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         _options.choice("merge", self.merge, Merge)
         fit = va.fit_regression("score", "y", m=self.m, epsilon=self.epsilon, bounds=self.bounds)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
-        self._fit_folds(X, y, groups, fit_params, pl.DataFrame({"y": y}), fit)
+        moderation = _options.moderation(self.m, self.epsilon, self.bounds)
+        needed = _native.fewest_rows(pickle.dumps(moderation))
+        self._fit_folds(X, y, groups, fit_params, pl.DataFrame({"y": y}), fit, needed)
         self.response_method_ = "predict"
         return self
 

@@ -1,7 +1,6 @@
 //! What can go wrong, and how to mend it.
 
-use super::kinds::codec;
-use super::{MAX_TOTAL_WEIGHT, lookup};
+use super::MAX_TOTAL_WEIGHT;
 
 /// What can go wrong with rows that are valid one by one, or with a stored calibrator.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -9,11 +8,14 @@ pub enum Error {
     #[error("the calibrator's payload is damaged ({0}); restore it from storage or fit it again")]
     Damaged(&'static str),
     #[error(
-        "the calibrator's payload has format version {0}, and this release reads up to version \
-         {max}; upgrade polars-vennabers",
-        max = codec::VERSION
+        "the calibrator's payload has format version {found}, and this release reads up to \
+         version {newest}; upgrade polars-vennabers"
     )]
-    NewerFormat(u16),
+    NewerFormat { found: u16, newest: u16 },
+    #[error("one-vs-one takes at most 1,000 classes, found {0}; use one-vs-rest, `method=\"ovr\"`")]
+    TooManyClasses(usize),
+    #[error("the result for {0} rows does not fit in memory; sink it from a lazy query")]
+    OutOfMemory(usize),
     #[error(
         "the calibrator needs {size} bytes, and a Binary value holds at most {limit}; round the \
          scores, or fit on fewer rows or classes"
@@ -43,9 +45,10 @@ pub enum Error {
          that stays the same, such as a Parquet file written beforehand"
     )]
     DataChanged,
-    #[error("{variable}={0:?} is not available on this CPU; choose one of {1:?}, or unset it",
-        variable = lookup::BACKEND_VARIABLE)]
-    Backend(String, Vec<&'static str>),
+    #[error(
+        "{variable}={wanted:?} is not available on this CPU; choose one of {available:?}, or unset it"
+    )]
+    Backend { variable: &'static str, wanted: String, available: Vec<&'static str> },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

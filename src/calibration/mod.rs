@@ -5,6 +5,7 @@
 
 mod error;
 pub mod fit;
+mod float;
 pub mod kinds;
 pub mod lookup;
 mod mass;
@@ -13,6 +14,7 @@ pub mod predict;
 pub mod rows;
 #[cfg(test)]
 mod testing;
+pub mod width;
 
 pub use error::{Error, Result};
 pub use mass::MAX_TOTAL_WEIGHT;

@@ -3,8 +3,10 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::float::{from_key, to_key};
+
 /// Below this many rows, handing work to another thread costs more than it saves.
-pub const PARALLEL_ROWS: usize = 1 << 15;
+pub const MIN_PARALLEL_FIT: usize = 1 << 15;
 
 /// Rows with binary labels. No score is NaN, and every weight is positive.
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +67,40 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// Rows with a score for each class. A label is the position of its class.
+#[derive(Clone, Copy)]
+pub struct ClassRows<'a> {
+    pub scores: &'a [&'a [f64]],
+    pub labels: &'a [u32],
+    pub weights: Option<&'a [f64]>,
+}
+
+impl ClassRows<'_> {
+    /// The number of rows of each class.
+    pub fn members(&self) -> Vec<usize> {
+        let mut members = vec![0; self.scores.len()];
+        self.labels.iter().for_each(|&label| members[label as usize] += 1);
+        members
+    }
+
+    /// Applies `f` to each class as a binary problem.
+    pub fn against_the_rest<T: Send>(&self, f: impl Fn(Rows) -> T + Sync) -> Vec<T> {
+        let apply = |(class, &scores): (usize, &&[f64])| {
+            let events: Vec<bool> =
+                self.labels.iter().map(|&label| label as usize == class).collect();
+            f(Rows { scores, events: &events, weights: self.weights })
+        };
+        self.scores.par_iter().enumerate().map(apply).collect()
+    }
+}
+
+/// Rows with numbers as labels. No score is NaN, and every outcome is finite.
+#[derive(Debug, Clone, Copy)]
+pub struct OutcomeRows<'a> {
+    pub scores: &'a [f64],
+    pub outcomes: &'a [f64],
+}
+
 /// The rows that share a score.
 #[derive(Debug, Clone, Copy)]
 pub struct Point {
@@ -95,20 +131,10 @@ impl Case {
 }
 
 pub(crate) fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
-    if cases.len() < PARALLEL_ROWS {
+    if cases.len() < MIN_PARALLEL_FIT {
         cases.sort_unstable_by_key(|case| case.key);
     } else {
         cases.par_sort_unstable_by_key(|case| case.key);
     }
     cases
-}
-
-/// An integer that orders as the score does, and is the same for both zeros.
-pub(crate) fn to_key(score: f64) -> i64 {
-    let magnitude = score.abs().to_bits() as i64;
-    if score.is_sign_negative() { -magnitude } else { magnitude }
-}
-
-pub(crate) fn from_key(key: i64) -> f64 {
-    f64::from_bits(key.unsigned_abs() | (key as u64 & 1 << 63))
 }

@@ -3,8 +3,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::calibration::fit::steps::Staircase;
-use crate::calibration::rows::Rows;
+use super::Error;
+use super::fit::steps::Staircase;
+use super::kinds::{self, Calibrator, Fit, FitOptions};
+use super::lookup::Backend;
+use super::predict::{Merge, Models, Output, Predictor, Task};
+use super::rows::{ClassRows, OutcomeRows, Rows};
+use super::width::Width;
 
 pub fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() }
@@ -88,4 +93,43 @@ impl Sample {
             |row: usize| (self.scores[row], self.events[row].into(), self.rows().weight(row));
         (0..self.scores.len()).map(case).collect()
     }
+}
+
+/// Small calibrators of every kind.
+pub fn calibrators() -> impl Strategy<Value = Calibrator> {
+    let samples = Sample::any(12).prop_filter("too few rows", |sample| sample.scores.len() > 2);
+    (samples, prop::sample::select(kinds::ALL)).prop_map(|(sample, kind)| {
+        let finite: Vec<f64> = sample.scores.iter().map(|s| s.clamp(f64::MIN, f64::MAX)).collect();
+        let scores = if kind.refuses.is_some() { &finite } else { &sample.scores };
+        let (rows, options) = (Rows { scores, ..sample.rows() }, FitOptions::default());
+        let fitted = match kind.fit {
+            Fit::Events(fit) => fit(rows, &options),
+            Fit::Outcomes(fit) => fit(OutcomeRows { scores, outcomes: &finite }, &options),
+            Fit::Classes { fit, .. } => {
+                let sizes: Vec<f64> = finite.iter().map(|score| score.abs()).collect();
+                let labels: Vec<u32> = sample.events.iter().map(|&event| event.into()).collect();
+                let scores = [&vec![0.5; sizes.len()][..], &sizes, &sizes];
+                fit(ClassRows { scores: &scores, labels: &labels, weights: rows.weights }, &options)
+            }
+        };
+        let classes = ["a", "é", ""].map(String::from);
+        let classes = if kind.is_multiclass() { classes.to_vec() } else { Vec::new() };
+        let widths = vec![Width::Double; classes.len().max(1)];
+        Calibrator { kind, classes, widths, map: fitted.unwrap().map }
+    })
+}
+
+/// The default result columns, with every class at the same `scores`.
+pub fn predictions(calibrator: Calibrator, scores: &[f64]) -> Vec<Vec<f64>> {
+    let (kind, columns) = (calibrator.kind, calibrator.widths.len());
+    let merge = Merge::default_for(kind);
+    let task = Task { kind, merge, folds: 1, columns, backend: Backend::Portable };
+    let model = [Predictor::new(calibrator, merge, 1).into()];
+    let output =
+        Output { task, rows: scores.len(), details: false, piece: 1 << 20, parallel: false };
+    let scores = vec![scores; columns];
+    output
+        .fill(|piece| Ok::<_, Error>((piece.write(Models::Shared(&model), &scores), ())))
+        .unwrap()
+        .0
 }

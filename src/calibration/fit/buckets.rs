@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::calibration::fit::diagram::{Diagram, pool_ties};
-use crate::calibration::fit::hull::{lower_hull, reaches, totals};
+use super::diagram::{Diagram, pool_ties};
+use super::hull::{lower_hull, reaches, totals};
 use crate::calibration::lookup::grid::Grid;
 use crate::calibration::lookup::{BLOCK, Backend, prefetch};
 use crate::calibration::mass::BinaryMass;
-use crate::calibration::rows::{self, PARALLEL_ROWS, Rows};
+use crate::calibration::rows::{self, MIN_PARALLEL_FIT, Rows};
 
 const ROWS_PER_BUCKET: usize = 32;
 const SAMPLE_SIZE: usize = 1 << 15;
@@ -20,7 +20,7 @@ const SAMPLE_SIZE: usize = 1 << 15;
 const MAX_PARTS: usize = 8;
 
 pub fn diagram<M: BinaryMass>(rows: Rows) -> Diagram<M> {
-    if rows.len() < PARALLEL_ROWS {
+    if rows.len() < MIN_PARALLEL_FIT {
         Diagram::from_sorted(&rows.sorted())
     } else {
         pruned(rows, ROWS_PER_BUCKET)

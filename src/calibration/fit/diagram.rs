@@ -1,6 +1,6 @@
 //! The cumulative sum diagram, whose lower hull is the isotonic fit.
 
-use crate::calibration::fit::hull::{Vertex, lower_hull};
+use super::hull::{Vertex, lower_hull};
 use crate::calibration::mass::{BinaryMass, Slope};
 use crate::calibration::rows::Case;
 

@@ -1,7 +1,13 @@
 //! From rows to bounds.
+//!
+//! Sorted rows add up to a [`diagram`], and one scan along its [`hull`] gives the [`steps`] of each
+//! bound. [`buckets`] and [`passes`] reach the same diagram while sorting only a few of the rows.
 
-pub(crate) mod buckets;
-pub(crate) mod diagram;
-pub(crate) mod hull;
+pub mod binary;
+pub mod blocks;
+mod buckets;
+mod diagram;
+pub(super) mod hull;
+pub mod outcomes;
 pub mod passes;
 pub mod steps;

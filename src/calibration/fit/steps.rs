@@ -1,7 +1,7 @@
 //! Bounds as step functions of the score.
 
-use crate::calibration::fit::diagram::Diagram;
-use crate::calibration::fit::hull::{Vertex, scan};
+use super::diagram::Diagram;
+use super::hull::{Vertex, scan};
 use crate::calibration::mass::Slope;
 
 /// A value that holds from a score, inclusive, up to the next step.
@@ -17,7 +17,7 @@ pub struct Staircase(pub Vec<Step>);
 
 impl Staircase {
     /// The upper bound: the isotonic fit at a `new` row that has the largest label.
-    pub(crate) fn upper<M: Slope>(
+    pub(super) fn upper<M: Slope>(
         diagram: &Diagram<M>,
         hull: &[Vertex<M>],
         new: M,
@@ -38,7 +38,7 @@ impl Staircase {
     }
 
     /// The lower bound, which is the upper bound with scores and labels both negated.
-    pub(crate) fn lower<M: Slope>(
+    pub(super) fn lower<M: Slope>(
         diagram: &Diagram<M>,
         hull: &[Vertex<M>],
         new: M,
@@ -107,7 +107,7 @@ impl Bounds {
     }
 
     /// The bounds for the other label as the event, over negated scores.
-    pub(crate) fn complement(&self) -> Self {
+    pub fn complement(&self) -> Self {
         let mirror = |stairs: &Staircase| {
             let starts = stairs.0[1..].iter().rev().map(|step| (-step.from).next_up());
             let starts = std::iter::once(f64::NEG_INFINITY).chain(starts);

@@ -1,150 +1,51 @@
-//! What a fit produces and a payload holds.
+//! A whole calibrator, and the header and checksum around its stored body.
 
-use crate::calibration::fit::steps::Bounds;
-use crate::calibration::kinds::isotonic::Isotonic;
-use crate::calibration::kinds::multiclass::{pair_position, pairs};
-use crate::calibration::kinds::platt::Platt;
-use crate::calibration::kinds::regression::Regression;
+use xxhash_rust::xxh3::xxh3_64;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Binary = 1,
-    OneVsOne = 2,
-    OneVsRest = 3,
-    Regression = 4,
-    Isotonic = 5,
-    Platt = 6,
-}
+use super::codec::{Reader, TRUNCATED, Writer, ensure};
+use super::{ALL, Kind, Map};
+use crate::calibration::width::Width;
+use crate::calibration::{Error, Result};
 
-impl Kind {
-    pub const ALL: [Self; 6] = [
-        Self::Binary,
-        Self::OneVsOne,
-        Self::OneVsRest,
-        Self::Regression,
-        Self::Isotonic,
-        Self::Platt,
-    ];
+const MAGIC: &[u8; 4] = b"VNAB";
+const VERSION: u16 = 1;
+/// Arrow and Parquet give a value's length as an `i32`.
+const MAX_SIZE: usize = i32::MAX as usize;
 
-    pub fn is_multiclass(self) -> bool {
-        matches!(self, Self::OneVsOne | Self::OneVsRest)
-    }
-
-    /// How many pairs of bounds a calibrator of this kind has.
-    pub fn tables(self, classes: usize) -> usize {
-        match self {
-            Self::Binary | Self::Regression => 1,
-            Self::OneVsOne => classes * classes.saturating_sub(1) / 2,
-            Self::OneVsRest => classes,
-            Self::Isotonic | Self::Platt => 0,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Binary => "binary",
-            Self::OneVsOne => "one-vs-one",
-            Self::OneVsRest => "one-vs-rest",
-            Self::Regression => "regression",
-            Self::Isotonic => "isotonic",
-            Self::Platt => "Platt",
-        }
-    }
-}
-
-/// The precision of a score column. A score only ties with one of the same precision.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Width {
-    /// Whole numbers. As a calibrator's width, small enough to mean the same as Float32.
-    Integer = 0,
-    Half = 16,
-    Single = 32,
-    Double = 64,
-}
-
-impl Width {
-    pub const ALL: [Self; 4] = [Self::Integer, Self::Half, Self::Single, Self::Double];
-
-    /// The width that a calibrator records for `scores` of this width.
-    pub fn fitted_on(self, scores: &[f64]) -> Self {
-        match self {
-            Self::Integer if scores.iter().any(|score| score.abs() > f64::from(1 << 24)) => {
-                Self::Double
-            }
-            _ => self,
-        }
-    }
-
-    /// Whether scores of `width` must be rounded before they meet a calibrator of this width.
-    pub fn rounds(self, width: Self) -> bool {
-        matches!(self, Self::Half | Self::Single) && self != width
-    }
-
-    /// Whether scores of `width` have lost digits that a calibrator of this width tells apart.
-    pub fn refuses(self, width: Self) -> bool {
-        width != Self::Integer && width < self
-    }
-
-    pub fn round(self, score: f64) -> f64 {
-        match self {
-            Self::Half => half::f16::from_f64(score).to_f64(),
-            Self::Single => f64::from(score as f32),
-            Self::Integer | Self::Double => score,
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Map {
-    Binary(Bounds),
-    OneVsOne(Vec<Bounds>),
-    OneVsRest(Vec<Bounds>),
-    Regression(Regression),
-    Isotonic(Isotonic),
-    Platt(Platt),
-}
-
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug)]
 pub struct Calibrator {
-    /// Empty unless the map is multiclass.
+    pub kind: &'static Kind,
+    /// Empty unless the kind is multiclass.
     pub classes: Vec<String>,
     /// One for each score column.
     pub widths: Vec<Width>,
-    pub map: Map,
-}
-
-impl Map {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Binary(_) => Kind::Binary,
-            Self::OneVsOne(_) => Kind::OneVsOne,
-            Self::OneVsRest(_) => Kind::OneVsRest,
-            Self::Regression(_) => Kind::Regression,
-            Self::Isotonic(_) => Kind::Isotonic,
-            Self::Platt(_) => Kind::Platt,
-        }
-    }
-
-    pub fn tables(&self) -> &[Bounds] {
-        match self {
-            Self::Binary(bounds) | Self::Regression(Regression { bounds, .. }) => {
-                std::slice::from_ref(bounds)
-            }
-            Self::OneVsOne(tables) | Self::OneVsRest(tables) => tables,
-            Self::Isotonic(_) | Self::Platt(_) => &[],
-        }
-    }
-
-    /// The range of the bounds.
-    pub fn range(&self) -> (f64, f64) {
-        match self {
-            Self::Regression(regression) => (regression.a, regression.b),
-            _ => (0.0, 1.0),
-        }
-    }
+    pub map: Box<dyn Map>,
 }
 
 impl Calibrator {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        self.encode_within(MAX_SIZE)
+    }
+
+    fn encode_within(&self, limit: usize) -> Result<Vec<u8>> {
+        let mut payload = Writer(Vec::with_capacity(2048));
+        payload.bytes(MAGIC);
+        payload.bytes(&VERSION.to_le_bytes());
+        payload.bytes(&[self.kind.tag]);
+        payload.length(self.widths.len());
+        self.widths.iter().for_each(|&width| payload.bytes(&[width as u8]));
+        for class in &self.classes {
+            payload.length(class.len());
+            payload.bytes(class.as_bytes());
+        }
+        self.map.write(&mut payload);
+        payload.bytes(&xxh3_64(&payload.0).to_le_bytes());
+        match payload.0.len() {
+            size if size > limit => Err(Error::TooLarge { size, limit }),
+            _ => Ok(payload.0),
+        }
+    }
+
     /// The same calibrator with its classes in the given order, if it has exactly those.
     pub fn with_classes(self, classes: &[String]) -> Option<Self> {
         if self.classes == classes {
@@ -152,21 +53,113 @@ impl Calibrator {
         }
         let position = |class| self.classes.iter().position(|own| own == class);
         let old: Vec<usize> = classes.iter().map(position).collect::<Option<_>>()?;
-        let map = match &self.map {
-            _ if old.len() != self.classes.len() => return None,
-            Map::OneVsRest(tables) => {
-                Map::OneVsRest(old.iter().map(|&i| tables[i].clone()).collect())
+        let map = (old.len() == self.classes.len()).then(|| self.map.reordered(&old))??;
+        let widths = old.iter().map(|&class| self.widths[class]).collect();
+        Some(Self { kind: self.kind, classes: classes.to_vec(), widths, map })
+    }
+}
+
+/// A stored calibrator of a known format whose checksum holds.
+pub struct Payload<'a> {
+    body: &'a [u8],
+    pub checksum: u64,
+}
+
+impl<'a> Payload<'a> {
+    pub fn verify(bytes: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        ensure(&reader.array()? == MAGIC, "it does not start with the magic number")?;
+        match u16::from_le_bytes(reader.array()?) {
+            VERSION => {}
+            0 => return Err(Error::Damaged("there is no format version 0")),
+            found => return Err(Error::NewerFormat { found, newest: VERSION }),
+        }
+        let (body, checksum) = reader.0.split_last_chunk().ok_or(TRUNCATED)?;
+        let checksum = u64::from_le_bytes(*checksum);
+        let checked = &bytes[..bytes.len() - size_of::<u64>()];
+        ensure(xxh3_64(checked) == checksum, "its checksum does not match")?;
+        Ok(Self { body, checksum })
+    }
+
+    pub fn decode(&self) -> Result<Calibrator> {
+        let mut reader = Reader(self.body);
+        let [tag] = reader.array()?;
+        let kind = ALL.iter().find(|kind| kind.tag == tag);
+        let kind = kind.ok_or(Error::Damaged("its kind is unknown"))?;
+        let widths: Vec<Width> = reader.list(1)?.iter().map(width).collect::<Result<_>>()?;
+        let columns = if kind.is_multiclass() { 2..=usize::MAX } else { 1..=1 };
+        ensure(columns.contains(&widths.len()), "its number of scores does not suit its kind")?;
+        let names = if kind.is_multiclass() { widths.len() } else { 0 };
+        let classes = (0..names).map(|_| reader.name()).collect::<Result<_>>()?;
+        let map = (kind.read)(&mut reader, names)?;
+        ensure(reader.0.is_empty(), "it has bytes to spare")?;
+        Ok(Calibrator { kind, classes, widths, map })
+    }
+}
+
+fn width(bits: &u8) -> Result<Width> {
+    let width = Width::ALL.into_iter().find(|&width| width as u8 == *bits);
+    width.ok_or(Error::Damaged("its score width is unknown"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+    use crate::calibration::testing::{calibrators, config, predictions};
+
+    fn decode(payload: &[u8]) -> Result<Calibrator> {
+        Payload::verify(payload)?.decode()
+    }
+
+    fn mended(body: &[u8]) -> Vec<u8> {
+        [body, &xxh3_64(body).to_le_bytes()].concat()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, ..config() })]
+
+        #[test]
+        fn round_trips(calibrator in calibrators()) {
+            let decoded = decode(&calibrator.encode().unwrap()).unwrap();
+            prop_assert_eq!(format!("{decoded:?}"), format!("{calibrator:?}"));
+        }
+
+        #[test]
+        fn damage_is_refused(calibrator in calibrators(), at: Index, flip in 1..=255u8) {
+            let mut payload = calibrator.encode().unwrap();
+            let at = at.index(payload.len());
+            prop_assert!(decode(&payload[..at]).is_err());
+            payload[at] ^= flip;
+            prop_assert!(decode(&payload).is_err());
+        }
+
+        #[test]
+        fn damage_behind_a_mended_checksum_is_refused_or_harmless(
+            calibrator in calibrators(),
+            edits in prop::collection::vec(any::<(Index, u8)>(), 1..4),
+        ) {
+            let mut body = calibrator.encode().unwrap();
+            body.truncate(body.len() - 8);
+            let length = body.len();
+            prop_assert!(decode(&mended(&body[..edits[0].0.index(length)])).is_err());
+            for (at, byte) in edits {
+                body[at.index(length)] = byte;
             }
-            Map::OneVsOne(tables) => {
-                let table = |(i, j): (usize, usize)| match (old[i], old[j]) {
-                    (i, j) if i < j => tables[pair_position(old.len(), i, j)].clone(),
-                    (i, j) => tables[pair_position(old.len(), j, i)].complement(),
-                };
-                Map::OneVsOne(pairs(old.len()).map(table).collect())
+            if let Ok(opened) = decode(&mended(&body)) {
+                let found = predictions(opened, &[0.0, 0.5, f64::MAX]);
+                prop_assert!(found.concat().iter().all(|value| value.is_finite()));
             }
-            _ => return None,
-        };
-        let widths = old.iter().map(|&i| self.widths[i]).collect();
-        Some(Self { classes: classes.to_vec(), widths, map })
+        }
+
+        #[test]
+        fn an_oversized_payload_is_refused(calibrator in calibrators()) {
+            let size = calibrator.encode().unwrap().len();
+            prop_assert!(calibrator.encode_within(size).is_ok());
+            let limit = size - 1;
+            prop_assert_eq!(calibrator.encode_within(limit), Err(Error::TooLarge { size, limit }));
+        }
     }
 }

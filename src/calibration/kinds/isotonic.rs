@@ -1,84 +1,69 @@
-//! Plain isotonic regression: a baseline, and the CORP curve.
+//! Plain isotonic regression, as a baseline.
 
-use crate::calibration::fit::buckets;
-use crate::calibration::fit::diagram::Diagram;
+use super::codec::Writer;
+use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
+use crate::calibration::Result;
+use crate::calibration::fit::blocks::blocks;
 use crate::calibration::fit::steps::{Span, Step};
-use crate::calibration::mass::{BinaryMass, Counts, Scale, Weighted};
-use crate::calibration::predict::merge::between;
+use crate::calibration::float::between;
 use crate::calibration::rows::Rows;
 
-/// Neighbouring scores that the fit gives one value.
-#[derive(Debug, Clone, Copy)]
-pub struct Block {
-    pub low: f64,
-    pub high: f64,
-    /// The block's part of the total weight.
-    pub share: f64,
-    pub rate: f64,
-}
-
-pub fn blocks(rows: Rows) -> Vec<Block> {
-    let Some(weights) = rows.weights else {
-        return blocks_of(&buckets::diagram::<Counts>(rows), |mass| mass.weight as f64);
-    };
-    // Only ratios of weights matter here, so tiny ones can use the whole fixed-point range.
-    let largest = weights.iter().copied().fold(0.0, f64::max);
-    let scale = Scale::fitting(largest * weights.len() as f64, 60);
-    let weights: Vec<f64> = weights.iter().map(|&weight| scale.apply(weight)).collect();
-    let diagram = buckets::diagram::<Weighted>(Rows { weights: Some(&weights), ..rows });
-    blocks_of(&diagram, |mass| mass.weight as f64)
-}
-
-fn blocks_of<M: BinaryMass>(diagram: &Diagram<M>, weight: impl Fn(M) -> f64) -> Vec<Block> {
-    let hull = diagram.hull();
-    let total = weight(hull[hull.len() - 1].total);
-    hull.windows(2)
-        .map(|edge| {
-            let mass = edge[1].total - edge[0].total;
-            Block {
-                low: diagram.corners[edge[0].index].above,
-                high: diagram.corners[edge[1].index].below,
-                share: weight(mass) / total,
-                rate: mass.slope(),
-            }
-        })
-        .collect()
-}
+pub static KIND: Kind = Kind {
+    name: "isotonic",
+    tag: 5,
+    fit: Fit::Events(fit),
+    refuses: None,
+    summary: &[("events", Summary::Count), ("knots", Summary::Count)],
+    read: |body, _| Ok(Box::new(Isotonic { knots: body.steps(0.0, 1.0)? })),
+    shape: Shape::Curve,
+    result: &["probability"],
+    options: &[],
+    without_steps: None,
+};
 
 /// A function that is linear between its knots and flat outside them.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Isotonic {
-    pub knots: Vec<Step>,
+#[derive(Debug)]
+struct Isotonic {
+    knots: Vec<Step>,
 }
 
-impl Isotonic {
-    /// Fits on at least one row.
-    pub fn fit(rows: Rows) -> Self {
-        let mut knots = Vec::new();
-        let mut value = 0.0;
-        for block in blocks(rows) {
-            // Rounding can swap the rates of heavy blocks that differ in the last bit.
-            value = block.rate.max(value);
-            knots.extend([block.low, block.high].map(|from| Step { from, value }));
-        }
-        knots.dedup();
-        Self { knots }
+fn fit(rows: Rows, _: &FitOptions) -> Result<Fitted> {
+    let mut knots = Vec::new();
+    let mut value = 0.0;
+    for block in blocks(rows) {
+        // Rounding can swap the rates of heavy blocks that differ in the last bit.
+        value = block.rate.max(value);
+        knots.extend([block.low, block.high].map(|from| Step { from, value }));
+    }
+    knots.dedup();
+    let summary = vec![
+        ("n", Value::Count(rows.len())),
+        ("events", Value::Count(rows.count_events())),
+        ("knots", Value::Count(knots.len())),
+    ];
+    Ok(Fitted { map: Box::new(Isotonic { knots }), summary })
+}
+
+impl Map for Isotonic {
+    fn write(&self, body: &mut Writer) {
+        body.steps(&self.knots);
     }
 
     /// The ranges between knots, each with the value at its start and at its end.
-    pub fn spans(&self) -> impl Iterator<Item = Span> {
+    fn steps(&self) -> Vec<Vec<Span>> {
         let start = Step { from: f64::NEG_INFINITY, ..self.knots[0] };
         let starts =
             (start != self.knots[0]).then_some(start).into_iter().chain(self.knots.iter().copied());
         let ends = starts.clone().skip(1).chain(self.knots.last().copied());
-        starts.zip(ends).map(|(start, end)| Span {
+        let span = |(start, end): (Step, Step)| Span {
             from: start.from,
             lower: start.value,
             upper: end.value,
-        })
+        };
+        vec![starts.zip(ends).map(span).collect()]
     }
 
-    pub fn at(&self, score: f64) -> f64 {
+    fn at(&self, score: f64) -> f64 {
         if score.is_nan() {
             return score;
         }

@@ -1,9 +1,23 @@
-//! The kinds of calibrator.
+//! The kinds of calibrator. Each has a file that says all about it, and a line in [`ALL`].
 
 pub mod binary;
-pub mod calibrator;
-pub mod codec;
-pub mod isotonic;
-pub mod multiclass;
-pub mod platt;
+mod calibrator;
+mod codec;
+mod isotonic;
+mod kind;
+pub mod one_vs_one;
+mod one_vs_rest;
+mod platt;
 pub mod regression;
+
+pub use calibrator::{Calibrator, Payload};
+pub use kind::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
+
+pub static ALL: &[&Kind] = &[
+    &binary::KIND,
+    &one_vs_one::KIND,
+    &one_vs_rest::KIND,
+    &regression::KIND,
+    &isotonic::KIND,
+    &platt::KIND,
+];

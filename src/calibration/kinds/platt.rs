@@ -1,17 +1,41 @@
-//! Platt scaling: a logistic curve through the scores.
+//! Platt scaling, as a baseline: a logistic curve through the scores.
 
+use super::codec::{Reader, Writer, ensure};
+use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
+use crate::calibration::Result;
 use crate::calibration::rows::Rows;
+
+pub static KIND: Kind = Kind {
+    name: "Platt",
+    tag: 6,
+    fit: Fit::Events(fit),
+    refuses: Some(Refusal {
+        is_bad: f64::is_infinite,
+        what: "infinite",
+        fix: "Platt scaling needs finite scores, so clip them",
+    }),
+    summary: &[
+        ("events", Summary::Count),
+        ("slope", Summary::Float),
+        ("intercept", Summary::Float),
+    ],
+    read,
+    shape: Shape::Curve,
+    result: &["probability"],
+    options: &[],
+    without_steps: Some("read its `slope` and `intercept` fields"),
+};
 
 const MAX_ITERATIONS: usize = 200;
 
 /// `logistic(slope * (score - centre) / radius + intercept)`, which neither overflows nor cancels
 /// for scores of any scale.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Platt {
-    pub centre: f64,
-    pub radius: f64,
-    pub slope: f64,
-    pub intercept: f64,
+struct Platt {
+    centre: f64,
+    radius: f64,
+    slope: f64,
+    intercept: f64,
 }
 
 /// Rows at one standardised score, with their mean target.
@@ -25,9 +49,37 @@ fn logistic(z: f64) -> f64 {
     1.0 / (1.0 + (-z).exp())
 }
 
+fn fit(rows: Rows, _: &FitOptions) -> Result<Fitted> {
+    let platt = Platt::fit(rows);
+    let Platt { centre, radius, slope, intercept } = platt;
+    let summary = vec![
+        ("n", Value::Count(rows.len())),
+        ("events", Value::Count(rows.count_events())),
+        ("slope", Value::Float(slope / radius)),
+        ("intercept", Value::Float(intercept - slope * (centre / radius))),
+    ];
+    Ok(Fitted { map: Box::new(platt), summary })
+}
+
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+    let [centre, radius, slope, intercept] = body.numbers()?;
+    ensure(radius > 0.0, "its radius is not positive")?;
+    Ok(Box::new(Platt { centre, radius, slope, intercept }))
+}
+
+impl Map for Platt {
+    fn write(&self, body: &mut Writer) {
+        body.numbers(&[self.centre, self.radius, self.slope, self.intercept]);
+    }
+
+    fn at(&self, score: f64) -> f64 {
+        let x = self.standardise(score).clamp(f64::MIN, f64::MAX);
+        logistic(self.slope * x + self.intercept)
+    }
+}
+
 impl Platt {
-    /// Fits on at least one row, all of finite score.
-    pub fn fit(rows: Rows) -> Self {
+    fn fit(rows: Rows) -> Self {
         let points = rows.pooled();
         let total: f64 = points.iter().map(|point| point.weight).sum();
         let events: f64 = points.iter().map(|point| point.events).sum();
@@ -68,16 +120,6 @@ impl Platt {
             }
         }
         platt
-    }
-
-    pub fn at(&self, score: f64) -> f64 {
-        let x = self.standardise(score).clamp(f64::MIN, f64::MAX);
-        logistic(self.slope * x + self.intercept)
-    }
-
-    /// The slope and intercept on the raw score.
-    pub fn coefficients(&self) -> (f64, f64) {
-        (self.slope / self.radius, self.intercept - self.slope * (self.centre / self.radius))
     }
 
     fn standardise(&self, score: f64) -> f64 {

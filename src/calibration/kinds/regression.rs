@@ -1,15 +1,73 @@
 //! The inductive Venn-Abers regressor.
 
-use crate::calibration::Error;
-use crate::calibration::Result;
-use crate::calibration::fit::diagram::{Corner, Diagram, pool_ties};
-use crate::calibration::fit::hull::{lower_hull, reaches, totals};
-use crate::calibration::fit::steps::{Bounds, Staircase};
-use crate::calibration::mass::{Outcomes, Scale, Slope};
-use crate::calibration::rows::{self, Case, PARALLEL_ROWS};
+use super::codec::{Reader, Writer};
+use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
+use crate::calibration::fit::outcomes;
+use crate::calibration::fit::steps::Bounds;
+use crate::calibration::rows::OutcomeRows;
+use crate::calibration::{Error, Result};
 
-/// Rows between the points of the rough hull that tells which corners to keep.
-const ROUGH_STRIDE: usize = 256;
+pub static KIND: Kind = Kind {
+    name: "regression",
+    tag: 4,
+    fit: Fit::Outcomes(fit),
+    refuses: None,
+    summary: &[
+        ("m", Summary::Count),
+        ("epsilon", Summary::Float),
+        ("a", Summary::Float),
+        ("b", Summary::Float),
+    ],
+    read,
+    shape: Shape::Outcome,
+    result: &["lower", "upper", "prediction"],
+    options: &["merge", "details"],
+    without_steps: None,
+};
+
+#[derive(Debug)]
+struct Regression {
+    a: f64,
+    b: f64,
+    bounds: Bounds,
+}
+
+fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Fitted> {
+    let n = rows.outcomes.len();
+    let m = options.moderation.m(n)?;
+    let (lower, upper) = clip_ranges(rows.outcomes, options.moderation)?;
+    let (a, b) = (lower.0, upper.1);
+    let summary = vec![
+        ("n", Value::Count(n)),
+        ("m", Value::Count(m)),
+        // A bound on the chance that a new outcome lies outside `[a, b]`.
+        ("epsilon", Value::Float(2.0 * m as f64 / (n + 1) as f64)),
+        ("a", Value::Float(a)),
+        ("b", Value::Float(b)),
+    ];
+    let bounds = outcomes::fit(rows, lower, upper);
+    Ok(Fitted { map: Box::new(Regression { a, b, bounds }), summary })
+}
+
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+    let [a, b] = body.numbers()?;
+    Ok(Box::new(Regression { a, b, bounds: body.bounds(a, b)? }))
+}
+
+impl Map for Regression {
+    fn write(&self, body: &mut Writer) {
+        body.numbers(&[self.a, self.b]);
+        body.bounds(&self.bounds);
+    }
+
+    fn tables(&self) -> &[Bounds] {
+        std::slice::from_ref(&self.bounds)
+    }
+
+    fn range(&self) -> (f64, f64) {
+        (self.a, self.b)
+    }
+}
 
 /// How the range `[a, b]` of the inserted outcomes is chosen.
 #[derive(Debug, Clone, Copy, serde::Deserialize)]
@@ -20,61 +78,50 @@ pub enum Moderation {
     Bounds(f64, f64),
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Regression {
-    pub a: f64,
-    pub b: f64,
-    pub bounds: Bounds,
+impl Default for Moderation {
+    fn default() -> Self {
+        Self::M(1)
+    }
 }
 
 impl Moderation {
+    /// The fewest rows that a fit needs.
+    pub fn fewest_rows(self) -> usize {
+        match self {
+            Self::Bounds(..) => 1,
+            Self::M(m) => m.saturating_mul(2).saturating_add(1),
+            Self::Epsilon(epsilon) => (((2.0 / generous(epsilon)).ceil() - 1.0) as usize).max(3),
+        }
+    }
+
     /// How many outcomes are clipped at each end of `rows` rows: none with known bounds.
-    pub fn m(self, rows: usize) -> Result<usize> {
+    fn m(self, rows: usize) -> Result<usize> {
         let m = match self {
             Self::Bounds(..) => return Ok(0),
             Self::M(m) => m,
             Self::Epsilon(epsilon) => {
-                // 0.58 * 100 / 2 falls just short of 29.
-                let level = epsilon * (1.0 + 4.0 * f64::EPSILON);
-                let m = (level * (rows + 1) as f64 / 2.0) as usize;
-                if m == 0 {
-                    let needed = (((2.0 / level).ceil() - 1.0) as usize).max(3);
-                    return Err(Error::EpsilonTooSmall { epsilon, rows, needed });
+                match (generous(epsilon) * (rows + 1) as f64 / 2.0) as usize {
+                    0 => {
+                        return Err(Error::EpsilonTooSmall {
+                            epsilon,
+                            rows,
+                            needed: self.fewest_rows(),
+                        });
+                    }
+                    m => m,
                 }
-                m
             }
         };
-        match m.saturating_mul(2).saturating_add(1) {
+        match Self::M(m).fewest_rows() {
             needed if rows < needed => Err(Error::TooFewRows { m, rows, needed }),
             _ => Ok(m),
         }
     }
 }
 
-/// A bound on the chance that a new outcome lies outside `[a, b]`.
-pub fn level(m: usize, rows: usize) -> f64 {
-    2.0 * m as f64 / (rows + 1) as f64
-}
-
-/// Fits on at least one row. No score is NaN, and every outcome is finite.
-pub fn fit(scores: &[f64], outcomes: &[f64], moderation: Moderation) -> Result<Regression> {
-    let ((a, below_b), (above_a, b)) = clip_ranges(outcomes, moderation)?;
-    let cases = scores.iter().zip(outcomes).map(|(&score, &outcome)| Case::new(score, outcome));
-    let cases = rows::sorted(cases.collect());
-
-    let lower = || {
-        let clip = Clip::new(a, below_b, cases.len());
-        let diagram = clip.diagram(&cases);
-        Staircase::lower(&diagram, &diagram.hull(), clip.mass(a), |block| clip.mean(block))
-    };
-    let upper = || {
-        let clip = Clip::new(above_a, b, cases.len());
-        let diagram = clip.diagram(&cases);
-        Staircase::upper(&diagram, &diagram.hull(), clip.mass(b), |block| clip.mean(block))
-    };
-    let (lower, upper) =
-        if cases.len() < PARALLEL_ROWS { (lower(), upper()) } else { rayon::join(lower, upper) };
-    Ok(Regression { a, b, bounds: Bounds { lower, upper } })
+/// 0.58 * 100 / 2 falls just short of 29.
+fn generous(epsilon: f64) -> f64 {
+    epsilon * (1.0 + 4.0 * f64::EPSILON)
 }
 
 /// The ranges that outcomes are clipped to, for the lower and for the upper bound.
@@ -112,63 +159,17 @@ fn smallest(values: impl Iterator<Item = f64>, m: usize) -> (f64, f64) {
     (kept[..m].iter().copied().fold(f64::NEG_INFINITY, f64::max), next)
 }
 
-/// Clips outcomes to a range and converts them to fixed point.
-struct Clip {
-    low: f64,
-    high: f64,
-    scale: Scale,
-}
-
-impl Clip {
-    fn new(low: f64, high: f64, rows: usize) -> Self {
-        // The hull multiplies a sum of outcomes by a number of rows.
-        let bits = 124 - 2 * (usize::BITS - (rows + 1).leading_zeros());
-        Self { low, high, scale: Scale::fitting(low.abs().max(high.abs()), bits) }
-    }
-
-    fn mass(&self, outcome: f64) -> Outcomes {
-        Outcomes { weight: 1, sum: self.scale.apply(outcome.clamp(self.low, self.high)) as i128 }
-    }
-
-    fn mean(&self, block: Outcomes) -> f64 {
-        self.scale.undo(block.slope()).clamp(self.low, self.high)
-    }
-
-    /// The corners that are at most the width of the range above a rough hull, which is on or
-    /// above the true one. No other corner can start or end a tangent.
-    fn diagram(&self, cases: &[Case]) -> Diagram<Outcomes> {
-        let mut rest = cases;
-        let blocks = std::iter::from_fn(|| {
-            let last = rest.get(ROUGH_STRIDE).or(rest.last())?;
-            let ties = rest.iter().skip(ROUGH_STRIDE).take_while(|case| case.ties(last)).count();
-            let block = rest.split_off(..rest.len().min(ROUGH_STRIDE + ties))?;
-            block.iter().map(|case| self.mass(case.value)).reduce(|a, b| a + b)
-        });
-        let rough = lower_hull(totals(blocks));
-        let margin = self.mass(self.high) - self.mass(self.low);
-
-        let (mut corners, mut edge) = (Vec::new(), &rough[..]);
-        let (mut total, mut below) = (Outcomes::default(), f64::NAN);
-        for (above, mass) in pool_ties(cases, |outcome| self.mass(outcome)) {
-            if total.weight > edge[1].total.weight {
-                edge = &edge[1..];
-            }
-            if reaches(total - margin, edge) {
-                corners.push(Corner { total, below, above });
-            }
-            (total, below) = (total + mass, above);
-        }
-        corners.push(Corner { total, below, above: f64::NAN });
-        Diagram { corners }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::calibration::testing::{at, config, isotonic_at, probes, shape};
+
+    fn fit(scores: &[f64], outcomes: &[f64], m: usize) -> Box<dyn Map> {
+        let options = FitOptions { moderation: Moderation::M(m) };
+        super::fit(OutcomeRows { scores, outcomes }, &options).unwrap().map
+    }
 
     proptest! {
         #![proptest_config(config())]
@@ -183,20 +184,21 @@ mod tests {
         ) {
             let scores: Vec<f64> = draws.iter().map(|&(u, _)| shape(u)).collect();
             let outcomes: Vec<f64> = draws.iter().map(|&(u, v)| trend * u + v.powi(3)).collect();
-            let fitted = fit(&scores, &outcomes, Moderation::M(m)).unwrap();
+            let fitted = fit(&scores, &outcomes, m);
+            let (a, b) = fitted.range();
 
             let mut ranked = outcomes.clone();
             ranked.sort_by(f64::total_cmp);
             let k = ranked.len();
-            prop_assert_eq!((fitted.a, fitted.b), (ranked[m - 1], ranked[k - m]));
+            prop_assert_eq!((a, b), (ranked[m - 1], ranked[k - m]));
             let clipped = |low: f64, high: f64| -> Vec<_> {
                 scores.iter().zip(&outcomes).map(|(&s, y)| (s, y.clamp(low, high), 1.0)).collect()
             };
-            let (low, high) = (clipped(fitted.a, ranked[k - m - 1]), clipped(ranked[m], fitted.b));
+            let (low, high) = (clipped(a, ranked[k - m - 1]), clipped(ranked[m], b));
             for score in probes(&scores[..k.min(30)]) {
-                let Bounds { lower, upper } = &fitted.bounds;
-                prop_assert!((at(lower, score) - isotonic_at(&low, score, fitted.a)).abs() < 1e-12);
-                prop_assert!((at(upper, score) - isotonic_at(&high, score, fitted.b)).abs() < 1e-12);
+                let Bounds { lower, upper } = &fitted.tables()[0];
+                prop_assert!((at(lower, score) - isotonic_at(&low, score, a)).abs() < 1e-12);
+                prop_assert!((at(upper, score) - isotonic_at(&high, score, b)).abs() < 1e-12);
             }
         }
     }
@@ -204,9 +206,9 @@ mod tests {
     #[test]
     fn constant_outcomes_come_back_exactly() {
         for outcome in [0.0, 5e-324, 0.1, -1e9 - 0.1, f64::MAX] {
-            let fitted = fit(&[1.0, 2.0, 3.0], &[outcome; 3], Moderation::M(1)).unwrap();
+            let fitted = fit(&[1.0, 2.0, 3.0], &[outcome; 3], 1);
             let spans: Vec<_> =
-                fitted.bounds.spans().map(|span| (span.lower, span.upper)).collect();
+                fitted.tables()[0].spans().map(|span| (span.lower, span.upper)).collect();
             assert_eq!(spans, [(outcome, outcome)]);
         }
     }

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use super::corp::CurvePoint;
 use crate::calibration::fit::hull::{lower_hull, totals};
+use crate::calibration::float::between;
 use crate::calibration::mass::{Mass, Slope};
-use crate::calibration::predict::merge::between;
 use crate::calibration::rows::{Case, Rows};
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]

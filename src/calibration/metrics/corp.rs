@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::Loss;
-use crate::calibration::kinds::isotonic;
-use crate::calibration::rows::{PARALLEL_ROWS, Rows};
+use crate::calibration::fit::blocks::blocks;
+use crate::calibration::rows::{MIN_PARALLEL_FIT, Rows};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct CurvePoint {
@@ -15,7 +15,7 @@ pub struct CurvePoint {
 
 /// The isotonic fit of the labels at each distinct probability.
 pub fn curve(rows: Rows) -> Vec<CurvePoint> {
-    let blocks = isotonic::blocks(rows);
+    let blocks = blocks(rows);
     let mut block = 0;
     let points = rows.pooled().into_iter().map(|point| {
         block += usize::from(point.score > blocks[block].high);
@@ -36,14 +36,14 @@ pub struct Decomposition {
 pub fn decompose(rows: Rows, loss: Loss) -> Decomposition {
     // Fixed chunks, so that the sum does not depend on the number of threads.
     let chunk_loss = |(chunk, scores): (usize, &[f64])| -> f64 {
-        let numbered = (chunk * PARALLEL_ROWS..).zip(scores);
+        let numbered = (chunk * MIN_PARALLEL_FIT..).zip(scores);
         numbered.map(|(row, &p)| rows.weight(row) * loss.binary(p, rows.events[row])).sum()
     };
     let losses: Vec<f64> =
-        rows.scores.par_chunks(PARALLEL_ROWS).enumerate().map(chunk_loss).collect();
+        rows.scores.par_chunks(MIN_PARALLEL_FIT).enumerate().map(chunk_loss).collect();
     let score = losses.iter().sum::<f64>() / rows.total_weight();
 
-    let blocks = isotonic::blocks(rows);
+    let blocks = blocks(rows);
     let recalibrated: f64 = blocks.iter().map(|block| block.share * loss.entropy(block.rate)).sum();
     let rate: f64 = blocks.iter().map(|block| block.share * block.rate).sum();
     let uncertainty = loss.entropy(rate.min(1.0));

@@ -10,7 +10,7 @@ pub struct Bin {
 }
 
 /// The bins that hold rows. Each is closed on the left, and the last on both sides.
-pub fn table(rows: Rows, bins: usize) -> Vec<Bin> {
+pub fn bins(rows: Rows, bins: usize) -> Vec<Bin> {
     let edge = |bin: usize| bin as f64 / bins as f64;
     let mut sums = vec![[0.0; 3]; bins];
     for (row, (&probability, &event)) in rows.scores.iter().zip(rows.events).enumerate() {
@@ -35,7 +35,7 @@ pub fn table(rows: Rows, bins: usize) -> Vec<Bin> {
 }
 
 /// The weighted mean gap between probability and event rate.
-pub fn calibration_error(bins: &[Bin]) -> f64 {
+pub fn mean_gap(bins: &[Bin]) -> f64 {
     let gaps = bins.iter().map(|bin| bin.weight * (bin.mean_probability - bin.event_rate).abs());
     gaps.sum::<f64>() / bins.iter().map(|bin| bin.weight).sum::<f64>()
 }

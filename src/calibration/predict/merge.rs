@@ -1,5 +1,8 @@
 //! From a pair of bounds to one number, and from several folds to one.
 
+use crate::calibration::float::between;
+use crate::calibration::kinds::{Kind, Shape};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Merge {
@@ -11,6 +14,10 @@ pub enum Merge {
 }
 
 impl Merge {
+    pub fn default_for(kind: &Kind) -> Self {
+        if kind.shape == Shape::Outcome { Self::Weighted } else { Self::Log }
+    }
+
     /// The point prediction for bounds within `[a, b]`, which is `[0, 1]` for probabilities.
     pub fn point(self, lower: f64, upper: f64, (a, b): (f64, f64)) -> f64 {
         // Differences of outcomes near ±1e308 overflow.
@@ -28,24 +35,15 @@ impl Merge {
     }
 }
 
-/// The point `share` of the way from `low` up to `high`.
-pub(crate) fn between(low: f64, high: f64, share: f64) -> f64 {
-    let point = match high - low {
-        gap if gap.is_finite() => low + share * gap,
-        _ => (1.0 - share) * low + share * high,
-    };
-    point.clamp(low, high)
-}
-
 /// A fold's factor in the geometric mean of the odds against the event. With the root taken
 /// first, no product of such factors can overflow or underflow.
-pub(crate) fn odds_factor(lower: f64, upper: f64, folds: usize) -> f64 {
+pub(super) fn odds_factor(lower: f64, upper: f64, folds: usize) -> f64 {
     ((1.0 - lower) / upper).powf(1.0 / folds as f64)
 }
 
 /// A compensated mean that cannot overflow, and is exact if all terms are equal.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Mean {
+pub(super) struct Mean {
     /// A power of two, so that scaling is exact.
     scale: f64,
     terms: f64,

@@ -1,6 +1,17 @@
 //! From calibrators to results.
+//!
+//! A calibrator becomes a [`Predictor`] with an index for each table. A [`Task`] applies the
+//! [`Models`] of some rows to them, a [`batch`] at a time, and writes into an [`Output`].
 
-pub mod merge;
-pub mod models;
-pub mod predictor;
-pub mod task;
+mod batch;
+mod merge;
+mod models;
+mod output;
+mod predictor;
+mod task;
+
+pub use merge::Merge;
+pub use models::{Model, Models};
+pub use output::{Output, Piece, Written};
+pub use predictor::Predictor;
+pub use task::Task;

@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::predictor::{Entry, Predictor};
 use crate::calibration::lookup::{BLOCK, Backend, Query, prefetch};
-use crate::calibration::predict::predictor::{Entry, Predictor};
 
 /// A table of more entries than this does not stay in a core's own cache.
 const CACHED_ENTRIES: usize = 1 << 15;
@@ -21,7 +21,7 @@ pub enum Models<'a> {
 
 /// One table of a model.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(super) struct Place {
     pub fold: usize,
     pub table: usize,
 }
@@ -34,7 +34,7 @@ impl<'a> Models<'a> {
         }
     }
 
-    pub(crate) fn slice(self, rows: Range<usize>) -> Self {
+    pub(super) fn slice(self, rows: Range<usize>) -> Self {
         match self {
             Self::Shared(_) => self,
             Self::PerRow(models) => Self::PerRow(&models[rows]),
@@ -42,7 +42,7 @@ impl<'a> Models<'a> {
     }
 
     /// Writes the bounds and value of each of up to [`BLOCK`] scores.
-    pub(crate) fn look_up<T: Slot>(
+    pub(super) fn look_up<T: Float>(
         self,
         backend: Backend,
         at: Place,
@@ -80,17 +80,17 @@ impl<'a> Models<'a> {
 }
 
 /// A place for a float, which may not have been written before.
-pub(crate) trait Slot {
+pub(super) trait Float {
     fn of(value: f64) -> Self;
 }
 
-impl Slot for f64 {
+impl Float for f64 {
     fn of(value: f64) -> Self {
         value
     }
 }
 
-impl Slot for MaybeUninit<f64> {
+impl Float for MaybeUninit<f64> {
     fn of(value: f64) -> Self {
         Self::new(value)
     }
@@ -104,7 +104,7 @@ fn fetch(entry: &Entry) {
 
 // On its own, this loop keeps all its pointers in registers.
 #[inline(never)]
-fn spread<'a, T: Slot>(
+fn spread<'a, T: Float>(
     entries: impl Iterator<Item = &'a Entry>,
     lower: &mut [T],
     upper: &mut [T],

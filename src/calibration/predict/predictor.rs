@@ -1,11 +1,10 @@
 //! A calibrator made ready for lookups. It is rebuilt from the payload and never stored.
 
+use super::merge::{Merge, odds_factor};
 use crate::calibration::fit::steps::Bounds;
-use crate::calibration::kinds::calibrator::{Calibrator, Map, Width};
-use crate::calibration::kinds::isotonic::Isotonic;
-use crate::calibration::kinds::platt::Platt;
+use crate::calibration::kinds::{Calibrator, Map};
 use crate::calibration::lookup::Index;
-use crate::calibration::predict::merge::{Merge, odds_factor};
+use crate::calibration::width::Width;
 
 /// What a table gives for a score.
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +16,7 @@ pub struct Entry {
 }
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(super) struct Table {
     pub index: Index,
     /// One for each rank, the last of them for NaN.
     pub entries: Box<[Entry]>,
@@ -46,8 +45,7 @@ impl Table {
 enum Rule {
     Table(Table),
     Tables(Box<[Table]>),
-    Isotonic(Isotonic),
-    Platt(Platt),
+    Curve(Box<dyn Map>),
 }
 
 #[derive(Debug)]
@@ -65,31 +63,27 @@ impl Predictor {
             }
             _ => Table::new(bounds, |lower, upper| merge.point(lower, upper, range)),
         };
-        let rule = match calibrator.map {
-            Map::Isotonic(isotonic) => Rule::Isotonic(isotonic),
-            Map::Platt(platt) => Rule::Platt(platt),
-            map => match map.tables() {
-                [bounds] => Rule::Table(table(bounds)),
-                tables => Rule::Tables(tables.iter().map(table).collect()),
-            },
+        let rule = match calibrator.map.tables() {
+            [] => Rule::Curve(calibrator.map),
+            [bounds] => Rule::Table(table(bounds)),
+            tables => Rule::Tables(tables.iter().map(table).collect()),
         };
         Self { rule, widths: calibrator.widths.into() }
     }
 
     #[inline]
-    pub(crate) fn tables(&self) -> &[Table] {
+    pub(super) fn tables(&self) -> &[Table] {
         match &self.rule {
             Rule::Table(table) => std::slice::from_ref(table),
             Rule::Tables(tables) => tables,
-            Rule::Isotonic(_) | Rule::Platt(_) => &[],
+            Rule::Curve(_) => &[],
         }
     }
 
     /// The probability under a baseline, which has a curve in place of tables.
-    pub(crate) fn curve_at(&self, score: f64) -> f64 {
+    pub(super) fn curve_at(&self, score: f64) -> f64 {
         match &self.rule {
-            Rule::Isotonic(isotonic) => isotonic.at(score),
-            Rule::Platt(platt) => platt.at(score),
+            Rule::Curve(curve) => curve.at(score),
             Rule::Table(_) | Rule::Tables(_) => f64::NAN,
         }
     }
@@ -98,7 +92,7 @@ impl Predictor {
     pub fn size(&self) -> usize {
         let table = |t: &Table| size_of::<Table>() + t.index.heap_size() + size_of_val(&*t.entries);
         let knots = match &self.rule {
-            Rule::Isotonic(isotonic) => size_of_val(&*isotonic.knots),
+            Rule::Curve(curve) => curve.steps().iter().map(|steps| size_of_val(&**steps)).sum(),
             _ => 0,
         };
         size_of::<Self>() + knots + self.tables().iter().map(table).sum::<usize>()

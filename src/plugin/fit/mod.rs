@@ -1,4 +1,5 @@
-//! The fits.
+//! Fits: in a query as one [`expression`] for every kind, or outside one in [`passes`].
 
-pub mod expression;
+mod expression;
 pub mod passes;
+mod record;

@@ -1,61 +1,46 @@
-//! The calibrator's struct dtype, which alone tells its kind and classes.
+//! Columns of calibrators. The dtype alone tells their kind and classes.
 
 use polars::prelude::*;
 
-use crate::calibration::kinds::calibrator::Kind;
-use crate::calibration::kinds::multiclass::pairs;
-use crate::plugin::input::names;
-use crate::plugin::input::nested::{float_fields, picks};
+use super::names;
+use crate::calibration::Error;
+use crate::calibration::kinds::{self, Calibrator, Kind, Payload, Summary};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Signature {
-    pub kind: Kind,
+    pub kind: &'static Kind,
     pub classes: Vec<String>,
 }
 
 impl Signature {
-    pub fn plain(kind: Kind) -> Self {
+    pub fn plain(kind: &'static Kind) -> Self {
         Self { kind, classes: Vec::new() }
     }
 
     pub fn fields(&self) -> Vec<Field> {
         let count = |name: &str| Field::new(name.into(), DataType::Int64);
-        let classes = self.classes.iter().map(|class| count(class)).collect();
-        let counts = Field::new("counts".into(), DataType::Struct(classes));
-        let own = match self.kind {
-            Kind::Binary => vec![count("events")],
-            Kind::OneVsOne => vec![counts, count("pairs")],
-            Kind::OneVsRest => vec![counts, count("classes")],
-            Kind::Regression => [vec![count("m")], float_fields(&["epsilon", "a", "b"])].concat(),
-            Kind::Isotonic => vec![count("events"), count("knots")],
-            Kind::Platt => [vec![count("events")], float_fields(&["slope", "intercept"])].concat(),
+        let field = |&(name, summary): &(&str, Summary)| match summary {
+            Summary::Count => count(name),
+            Summary::Float => Field::new(name.into(), DataType::Float64),
+            Summary::CountByClass => {
+                let classes = self.classes.iter().map(|class| count(class));
+                Field::new(name.into(), DataType::Struct(classes.collect()))
+            }
         };
-        [vec![count("n")], own, vec![Field::new("payload".into(), DataType::Binary)]].concat()
+        let payload = Field::new("payload".into(), DataType::Binary);
+        [count("n")]
+            .into_iter()
+            .chain(self.kind.summary.iter().map(field))
+            .chain([payload])
+            .collect()
     }
 
-    /// The fields that say which classes a table is about.
-    pub fn table_fields(&self) -> Vec<Field> {
-        let names: &[&str] = match self.kind {
-            Kind::OneVsOne => &["event", "non_event"],
-            Kind::OneVsRest => &["event"],
-            _ => &[],
-        };
-        names.iter().map(|&name| Field::new(name.into(), DataType::String)).collect()
-    }
-
-    /// The values of [`Self::table_fields`] for each of `tables`.
-    pub fn table_columns(
-        &self,
-        tables: impl Iterator<Item = usize> + Clone,
-    ) -> PolarsResult<Vec<Series>> {
-        let classes: Vec<[usize; 2]> = match self.kind {
-            Kind::OneVsOne => pairs(self.classes.len()).map(|(i, j)| [j, i]).collect(),
-            _ => (0..self.classes.len()).map(|class| [class; 2]).collect(),
-        };
-        let column = |(role, field): (usize, &Field)| {
-            picks(&field.name, &self.classes, tables.clone().map(|table| classes[table][role]))
-        };
-        self.table_fields().iter().enumerate().map(column).collect()
+    /// Decodes a payload that sits in a struct of this signature.
+    pub fn open(&self, payload: &Payload) -> PolarsResult<Calibrator> {
+        let calibrator = Some(payload.decode()?).filter(|found| found.kind == self.kind);
+        let calibrator = calibrator.and_then(|found| found.with_classes(&self.classes));
+        Ok(calibrator
+            .ok_or(Error::Damaged("its kind or classes are not those of the fields beside it"))?)
     }
 
     pub fn of(calibrator: &Field) -> PolarsResult<Self> {
@@ -68,12 +53,14 @@ impl Signature {
             Some(DataType::Struct(classes)) => names::of_fields(classes),
             _ => Vec::new(),
         };
-        // Binary comes last, as the baselines have all of its fields.
-        let kinds =
-            Kind::ALL.into_iter().rev().filter(|kind| kind.is_multiclass() == (classes.len() > 1));
-        let mut candidates = kinds.map(|kind| Self { kind, classes: classes.clone() });
-        let found = candidates
-            .find(|candidate| candidate.fields().iter().all(|field| dtype(&field.name).is_some()));
+        let candidates = (kinds::ALL.iter())
+            .filter(|kind| kind.is_multiclass() == (classes.len() > 1))
+            .map(|kind| Self { kind, classes: classes.clone() })
+            .filter(|candidate| {
+                candidate.fields().iter().all(|field| dtype(&field.name).is_some())
+            });
+        // One kind may have all the fields of another, and more.
+        let found = candidates.max_by_key(|candidate| candidate.kind.summary.len());
         found.filter(|_| dtype("payload") == Some(&DataType::Binary)).ok_or_else(|| {
             polars_err!(
                 SchemaMismatch: "{:?} has dtype {:?}, which is not a calibrator; pass what a fit \

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use polars::prelude::*;
 
-use crate::plugin::input::names;
+use super::names;
 
 fn is_text(dtype: &DataType) -> bool {
     dtype.is_string() || dtype.is_enum() || dtype.is_categorical()

@@ -1,8 +1,9 @@
-//! Reading columns.
+//! Reads and checks the columns that expressions are given.
 
 pub mod calibrators;
 pub mod keys;
 pub mod labels;
+pub mod lengths;
 pub mod names;
 pub mod nested;
 pub mod results;

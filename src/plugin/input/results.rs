@@ -1,13 +1,12 @@
-//! Expressions that read what `predict` returned.
+//! Columns that hold what `predict` returned.
 
 use polars::prelude::*;
-use pyo3_polars::derive::polars_expr;
 
-use crate::plugin::input::names;
-use crate::plugin::input::scores;
+use super::scores;
+use crate::calibration::kinds::{self, Shape};
 
 /// What a column of probabilities or predictions holds, as far as its dtype tells.
-pub enum Shape {
+pub enum Content {
     Plain,
     /// A result with a `probability` field.
     Binary,
@@ -15,55 +14,20 @@ pub enum Shape {
     Multiclass(Vec<Field>),
 }
 
-impl Shape {
+impl Content {
     pub fn of(result: &Field) -> PolarsResult<Self> {
         let DataType::Struct(fields) = &result.dtype else { return Ok(Self::Plain) };
         let values =
             fields.iter().filter(|field| !(field.name == "details" && field.dtype.is_list()));
         let values: Vec<Field> = values.cloned().collect();
-        Ok(match values.iter().map(|field| field.name.as_str()).collect::<Vec<_>>()[..] {
-            ["probability"] | ["lower", "upper", "probability"] => Self::Binary,
-            ["lower", "upper", "prediction"] => Self::Regression,
-            _ => Self::Multiclass(scores::class_fields(
-                &Field::new(result.name.clone(), DataType::Struct(values)),
-                None,
-            )?),
+        let names: Vec<&str> = values.iter().map(|field| field.name.as_str()).collect();
+        Ok(match kinds::ALL.iter().find(|kind| kind.result == names) {
+            Some(kind) if kind.shape == Shape::Outcome => Self::Regression,
+            Some(_) => Self::Binary,
+            None => {
+                let scores = Field::new(result.name.clone(), DataType::Struct(values));
+                Self::Multiclass(scores::class_fields(&scores, None)?)
+            }
         })
     }
-}
-
-fn classes(result: &Field) -> PolarsResult<Vec<String>> {
-    let Shape::Multiclass(fields) = Shape::of(result)? else {
-        polars_bail!(
-            SchemaMismatch: "`most_likely` needs a multiclass result, with a field for each class, \
-            but {:?} has dtype {:?}; compare a binary probability with a threshold instead",
-            result.name, result.dtype
-        );
-    };
-    fields.iter().try_for_each(|field| scores::width("probability", field).map(drop))?;
-    Ok(names::of_fields(&fields))
-}
-
-fn enum_of(classes: &[String]) -> PolarsResult<DataType> {
-    Ok(DataType::from_frozen_categories(FrozenCategories::new(classes.iter().map(String::as_str))?))
-}
-
-fn most_likely_field(inputs: &[Field]) -> PolarsResult<Field> {
-    Ok(Field::new(inputs[0].name.clone(), enum_of(&classes(&inputs[0])?)?))
-}
-
-#[polars_expr(output_type_func=most_likely_field)]
-fn most_likely(inputs: &[Series]) -> PolarsResult<Series> {
-    let classes = classes(&inputs[0].field())?;
-    // The best probability so far and its class, or none once a null or NaN has been seen.
-    let mut best = vec![Some((f64::NEG_INFINITY, 0u32)); inputs[0].len()];
-    for (class, name) in (0..).zip(&classes) {
-        let column = scores::to_floats(&inputs[0].struct_()?.field_by_name(name)?)?;
-        for (best, value) in best.iter_mut().zip(column.iter()) {
-            let both = best.zip(value.filter(|value| !value.is_nan()));
-            *best = both.map(|(best, value)| if value > best.0 { (value, class) } else { best });
-        }
-    }
-    let positions: IdxCa = best.into_iter().map(|best| Some(best?.1)).collect();
-    Series::new(inputs[0].name().clone(), &classes).cast(&enum_of(&classes)?)?.take(&positions)
 }

@@ -8,14 +8,13 @@ use std::ops::Range;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use crate::calibration::Error;
-use crate::calibration::MAX_TOTAL_WEIGHT;
-use crate::calibration::kinds::calibrator::Width;
+use super::lengths::{common_len, rows_of, unequal_lengths};
+use super::nested::{Flat, flatten};
+use super::{labels, scores};
 use crate::calibration::rows::Rows;
+use crate::calibration::width::Width;
+use crate::calibration::{Error, MAX_TOTAL_WEIGHT};
 use crate::plugin::THREAD_POOL;
-use crate::plugin::input::labels;
-use crate::plugin::input::nested::{Flat, common_len, flatten, rows_of, unequal_lengths};
-use crate::plugin::input::scores;
 
 /// Checks the dtypes of scores, and of the `label` and `weight` inputs that follow them.
 pub fn check_dtypes(

@@ -2,9 +2,9 @@
 
 use polars::prelude::*;
 
-use crate::calibration::kinds::calibrator::Width;
-use crate::plugin::input::names;
-use crate::plugin::input::nested::flatten;
+use super::names;
+use super::nested::flatten;
+use crate::calibration::width::Width;
 
 /// Float64 holds every integer up to this exactly.
 const EXACT: u128 = 1 << 53;

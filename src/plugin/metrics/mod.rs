@@ -1,3 +1,7 @@
-//! The diagnostics.
+//! The diagnostics, for binary probabilities and for each class against the rest.
 
-pub mod expressions;
+mod corp;
+mod forecasts;
+mod mean_loss;
+mod reliability;
+mod table;

@@ -8,16 +8,17 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use pyo3_polars::export::polars_arrow::bitmap::{Bitmap, BitmapBuilder};
 
+use super::model_set::ModelSet;
+use super::options::Options;
+use super::request::Request;
+use super::source::Source;
+use super::{frame, load, result};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::models::{Model, Models};
-use crate::calibration::predict::task::{Task, Unwritten};
-use crate::plugin::input::nested::{
-    Output, common_len, fields_of, list_of, picks, rows_of, struct_of,
-};
+use crate::calibration::predict::{Model, Models, Output, Piece, Task, Written};
+use crate::plugin::THREAD_POOL;
+use crate::plugin::input::lengths::{common_len, rows_of};
+use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::scores::{self, Ragged};
-use crate::plugin::predict::frame as parcel;
-use crate::plugin::predict::model_set::Library;
-use crate::plugin::predict::request::{Options, Request, Source};
 
 /// Rows that are cast, matched to models and written together, while they are in cache.
 const PIECE: usize = 1 << 15;
@@ -26,25 +27,25 @@ const KEYED_PIECE: usize = 1 << 12;
 /// The most scores in a piece, however many folds and classes there are.
 const PIECE_VALUES: usize = 1 << 18;
 /// A streaming morsel is smaller, and Polars already runs one on each thread.
-const PARALLEL_ROWS: usize = 1 << 18;
-const PARALLEL_LOOKUPS: usize = 1 << 21;
+const MIN_PARALLEL_ROWS: usize = 1 << 18;
+const MIN_PARALLEL_LOOKUPS: usize = 1 << 21;
 
 fn predict_field(inputs: &[Field], options: Options) -> PolarsResult<Field> {
     let request = Request::new(inputs, &options)?;
     for source in &request.sources {
         if let Source::Frame { token } = source
-            && let Some(library) = Library::peek(*token, &request.recipe)
+            && let Some(set) = load::peek(*token, &request.predictor)
         {
-            request.check(&library)?;
+            request.check(&set)?;
         }
     }
-    Ok(Field::new(inputs[0].name.clone(), request.dtype(options.details)))
+    Ok(Field::new(inputs[0].name.clone(), result::dtype(&request, options.details)))
 }
 
 #[polars_expr(output_type_func_with_kwargs=predict_field)]
 fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let request = Request::new(&fields_of(inputs), &kwargs)?;
-    let (name, dtype) = (inputs[0].name(), request.dtype(kwargs.details));
+    let (name, dtype) = (inputs[0].name(), result::dtype(&request, kwargs.details));
     let (row_inputs, calibrators) = inputs.split_at(1 + kwargs.keys);
     let sources = || request.sources.iter().zip(calibrators);
     let columns = sources().filter(|(source, _)| !matches!(source, Source::Frame { .. }));
@@ -55,32 +56,32 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
 
     let load = |(rank, (source, input)): (usize, (&Source, &Series))| {
         let has_fallback = rank + 1 < calibrators.len();
-        let recipe = &request.recipe;
-        let library = match *source {
-            Source::Frame { token } => Library::of_frame(token, || parcel::open(input), recipe)?,
-            Source::Column => Arc::new(Library::of_column(input, recipe)?),
-            Source::FoldLists(fold, at) => Arc::new(Library::of_fold_lists(
+        let predictor = &request.predictor;
+        let set = match *source {
+            Source::Frame { token } => load::frame(token, || frame::open(input), predictor)?,
+            Source::Column => Arc::new(load::column(input, predictor)?),
+            Source::FoldLists(fold, at) => Arc::new(load::fold_lists(
                 input,
                 (fold, at),
                 &request.folds,
                 has_fallback,
-                recipe,
+                predictor,
             )?),
         };
-        request.check(&library).map(|()| library)
+        request.check(&set).map(|()| set)
     };
-    let libraries: Vec<_> = sources().enumerate().map(load).collect::<PolarsResult<_>>()?;
-    let Some(stand_in) = libraries.iter().find_map(|library| library.any()) else {
+    let sets: Vec<_> = sources().enumerate().map(load).collect::<PolarsResult<_>>()?;
+    let Some(stand_in) = sets.iter().find_map(|set| set.any()) else {
         return Ok(Series::full_null(name.clone(), rows, &dtype));
     };
     let task = Task {
-        kind: request.recipe.signature.kind,
-        merge: request.recipe.merge,
+        kind: request.predictor.signature.kind,
+        merge: request.predictor.merge,
         folds: request.folds.len().max(1),
-        columns: request.recipe.signature.classes.len().max(1),
+        columns: request.predictor.signature.classes.len().max(1),
         backend: Backend::current()?,
     };
-    Job { request: &request, task, inputs: row_inputs, libraries: &libraries, stand_in }
+    Job { request: &request, task, inputs: row_inputs, sets: &sets, stand_in }
         .run(rows, kwargs.details)
 }
 
@@ -89,7 +90,7 @@ struct Job<'a> {
     task: Task,
     /// The scores, then the keys.
     inputs: &'a [Series],
-    libraries: &'a [Arc<Library>],
+    sets: &'a [Arc<ModelSet>],
     /// Computes the rows that have no model and will be null, so that the kernels need no branch.
     stand_in: &'a Model,
 }
@@ -97,41 +98,46 @@ struct Job<'a> {
 impl<'a> Job<'a> {
     fn run(&self, rows: usize, details: bool) -> PolarsResult<Series> {
         let (outputs, lookups) = (self.task.outputs(), self.task.lookups());
-        let mut strides = vec![1; outputs];
-        if details {
-            polars_ensure!(
-                rows * lookups < IdxSize::MAX as usize,
-                ComputeError: "`details=True` gives {lookups} entries for each of {rows} rows, more \
-                than a column holds; ask for the details of fewer rows"
-            );
-            strides.extend([lookups; 3]);
-        }
+        polars_ensure!(
+            !details || rows * lookups < IdxSize::MAX as usize,
+            ComputeError: "`details=True` gives {lookups} entries for each of {rows} rows, more \
+            than a column holds; ask for the details of fewer rows"
+        );
         let piece = if self.inputs.len() > 1 { KEYED_PIECE } else { PIECE }
             .min(PIECE_VALUES / self.request.columns.len())
             .max(BLOCK);
-        let parallel = rows >= PARALLEL_ROWS || rows * lookups >= PARALLEL_LOOKUPS;
-        let output = Output { rows, strides: &strides, piece, parallel };
-        // SAFETY: `Task::predict` and `Task::details` write all of their columns.
-        let (mut columns, validities) =
-            unsafe { output.fill(|rows, out| Ok((self.write(&rows, out)?, rows.len()))) }?;
+        let parallel = rows >= MIN_PARALLEL_ROWS || rows * lookups >= MIN_PARALLEL_LOOKUPS;
+        let output = Output { task: self.task, rows, details, piece, parallel };
+        let fill = || output.fill(|piece| self.write(piece));
+        let (mut columns, validities) = if parallel { THREAD_POOL.install(fill) } else { fill() }?;
 
         let named = |(name, values): (&str, Vec<f64>)| {
             Float64Chunked::from_vec(name.into(), values).into_series()
         };
-        let entries: Vec<Series> =
-            self.request.bounds().into_iter().zip(columns.split_off(outputs)).map(named).collect();
-        let mut fields: Vec<Series> =
-            self.request.outputs().into_iter().zip(columns).map(named).collect();
+        let entries: Vec<Series> = self
+            .task
+            .kind
+            .result
+            .iter()
+            .copied()
+            .zip(columns.split_off(outputs))
+            .map(named)
+            .collect();
+        let mut fields: Vec<Series> = result::names(&self.request.predictor.signature)
+            .into_iter()
+            .zip(columns)
+            .map(named)
+            .collect();
         if details {
-            fields.push(self.details(entries, rows)?);
+            fields.push(result::details(self.request, entries, rows)?);
         }
         let result =
             StructChunked::from_series(self.inputs[0].name().clone(), rows, fields.iter())?;
         Ok(result.with_outer_validity(concatenate(&validities)).into_series())
     }
 
-    /// Writes one piece, and gives its validity if any row is null.
-    fn write(&self, rows: &Range<usize>, out: &mut [Unwritten]) -> PolarsResult<Option<Bitmap>> {
+    fn write<'p>(&self, piece: Piece<'p>) -> PolarsResult<(Written<'p>, Validity)> {
+        let rows = &piece.rows.clone();
         let mut per_row = self.models(rows)?;
         let mut has_model = None;
         if per_row.iter().any(|model| model.is_empty()) {
@@ -155,23 +161,16 @@ impl<'a> Job<'a> {
             .collect();
         let scores: Vec<&[f64]> = rounded.iter().map(AsRef::as_ref).collect();
 
-        let (out, details) = out.split_at_mut(self.task.outputs());
-        self.task.predict(models, &scores, out);
-        if !details.is_empty() {
-            self.task.details(models, &scores, details);
-        }
-        Ok(columns
-            .iter()
-            .filter_map(|column| column.rechunk_validity())
-            .chain(has_model)
-            .reduce(|a, b| &a & &b))
+        let validities = columns.iter().filter_map(|column| column.rechunk_validity());
+        let validity = validities.chain(has_model).reduce(|a, b| &a & &b);
+        Ok((piece.write(models, &scores), (validity, rows.len())))
     }
 
     /// The model of each row, or just one for all.
     fn models(&self, rows: &Range<usize>) -> PolarsResult<Vec<&'a Model>> {
         let keys: Vec<Series> = self.inputs[1..].iter().map(|key| rows_of(key, rows)).collect();
-        let mut models = self.libraries[0].models(&keys, rows)?;
-        if let Some(fallback) = self.libraries.get(1)
+        let mut models = self.sets[0].models(&keys, rows)?;
+        if let Some(fallback) = self.sets.get(1)
             && models.iter().any(|model| model.is_empty())
         {
             let fallbacks = fallback.models(&keys, rows)?;
@@ -208,7 +207,7 @@ impl<'a> Job<'a> {
 
     /// A score column at the width that each row's calibrator was fitted on.
     fn rounded<'c>(&self, at: usize, column: &'c Float64Chunked, models: Models) -> Cow<'c, [f64]> {
-        let mut fitted = self.libraries.iter().flat_map(|library| &library.widths[at]);
+        let mut fitted = self.sets.iter().flat_map(|set| &set.widths[at]);
         if !fitted.any(|fitted| fitted.rounds(self.request.columns[at].1)) {
             return scores::values(column).into();
         }
@@ -216,28 +215,12 @@ impl<'a> Job<'a> {
         let round = |(row, &score): (usize, &f64)| models.at(row)[fold].widths[class].round(score);
         scores::values(column).iter().enumerate().map(round).collect()
     }
-
-    fn details(&self, values: Vec<Series>, rows: usize) -> PolarsResult<Series> {
-        let lookups = self.task.lookups();
-        let tables = lookups / self.task.folds;
-        let entries = (0..lookups).cycle().take(rows * lookups);
-        let mut fields = Vec::new();
-        if self.request.recipe.cross {
-            fields.push(picks(
-                "fold",
-                &self.request.fold_fields,
-                entries.clone().map(|entry| entry / tables),
-            )?);
-        }
-        fields.extend(
-            self.request.recipe.signature.table_columns(entries.map(|entry| entry % tables))?,
-        );
-        fields.extend(values);
-        list_of("details", &struct_of("", &fields)?, std::iter::repeat_n(lookups, rows))
-    }
 }
 
-fn concatenate(pieces: &[(Option<Bitmap>, usize)]) -> Option<Bitmap> {
+/// Which rows of a piece are not null, if any is; and how many it has.
+type Validity = (Option<Bitmap>, usize);
+
+fn concatenate(pieces: &[Validity]) -> Option<Bitmap> {
     pieces.iter().find(|(validity, _)| validity.is_some())?;
     let mut all = BitmapBuilder::new();
     for (validity, len) in pieces {

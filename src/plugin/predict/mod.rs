@@ -1,8 +1,17 @@
-//! Prediction.
+//! Predictions, and the expressions that read calibrators and results.
+//!
+//! The [`options`] and the dtypes make a [`request`]. Each [`source`] of calibrators is loaded into
+//! a [`model_set`], and the [`expression`] matches rows to its models and writes the [`result`].
 
-pub mod cache;
-pub mod expression;
+mod cache;
+mod expression;
+mod folds;
 pub mod frame;
-pub mod model_set;
-pub mod request;
-pub mod steps;
+mod load;
+mod model_set;
+mod most_likely;
+mod options;
+mod request;
+mod result;
+mod source;
+mod steps;

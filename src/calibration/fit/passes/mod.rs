@@ -12,12 +12,13 @@ use self::tally::{Bucket, Cuts, Found};
 pub use self::tally::{Counter, Plan, Tally};
 use crate::calibration::Error;
 use crate::calibration::Result;
+use crate::calibration::fit::binary;
 use crate::calibration::fit::buckets::near_hull;
 use crate::calibration::fit::diagram::{Diagram, pool_ties};
 use crate::calibration::fit::steps::Bounds;
-use crate::calibration::kinds::binary;
+use crate::calibration::float::{from_key, to_key};
 use crate::calibration::mass::{BinaryMass, MAX_TOTAL_WEIGHT, Weighted};
-use crate::calibration::rows::{self, Case, from_key, to_key};
+use crate::calibration::rows::{self, Case};
 
 /// The sizes that bound the memory of a pass.
 #[derive(Debug, Clone, Copy)]

@@ -1,0 +1,174 @@
+//! Merges the lookups of a few hundred rows over folds and classes.
+
+use std::ops::Range;
+
+use super::Task;
+use super::merge::Mean;
+use super::models::{Models, Place};
+use crate::calibration::kinds::one_vs_one::{pair_score, pairs};
+
+/// The score columns that a table reads.
+#[derive(Clone, Copy)]
+pub enum Operand {
+    Column(usize),
+    Pair(usize, usize),
+}
+
+pub struct Batch<'a> {
+    pub task: &'a Task,
+    pub models: Models<'a>,
+    pub scores: &'a [&'a [f64]],
+    pub rows: Range<usize>,
+    /// Room for four columns.
+    pub scratch: &'a mut [f64],
+}
+
+impl<'a> Batch<'a> {
+    fn column(&self, fold: usize, column: usize) -> &'a [f64] {
+        &self.scores[fold * self.task.columns + column][self.rows.clone()]
+    }
+
+    /// Each row's bounds and value in one table. `output` is fetched ahead along with the scores.
+    pub fn look_up(
+        &mut self,
+        fold: usize,
+        table: usize,
+        operand: Operand,
+        output: Option<*const f64>,
+    ) -> [&[f64]; 3] {
+        let (Operand::Column(last) | Operand::Pair(_, last)) = operand;
+        let mut scores = self.column(fold, last);
+        let streams = [scores.as_ptr(), output.unwrap_or(scores.as_ptr())];
+        let first = match operand {
+            Operand::Pair(first, _) => Some(self.column(fold, first)),
+            Operand::Column(_) => None,
+        };
+        let mut columns = self.scratch.chunks_mut(self.rows.len());
+        let [ratios, lower, upper, value] =
+            std::array::from_fn(|_| columns.next().unwrap_or_default());
+        if let Some(first) = first {
+            let both = first.iter().zip(scores);
+            self.task.backend.run(|| {
+                ratios.iter_mut().zip(both).for_each(|(ratio, (&i, &j))| *ratio = pair_score(i, j))
+            });
+            scores = ratios;
+        }
+        let at = Place { fold, table };
+        self.models.look_up(self.task.backend, at, scores, &streams, [lower, upper, value]);
+        [lower, upper, value]
+    }
+
+    /// Writes one table's probability over all folds, and shows `visit` each fold's bounds.
+    /// One of `outputs` is fetched ahead with each fold.
+    fn merge_folds(
+        &mut self,
+        table: usize,
+        operand: Operand,
+        outputs: &[*const f64],
+        out: &mut [f64],
+        mut visit: impl FnMut(&[f64], &[f64]),
+    ) {
+        let (Task { folds, backend, .. }, multiplies) = (*self.task, self.task.multiplies_odds());
+        for fold in 0..folds {
+            let [lower, upper, value] =
+                self.look_up(fold, table, operand, outputs.get(fold).copied());
+            backend.run(
+                #[inline(always)]
+                || {
+                    match fold {
+                        0 => out.copy_from_slice(value),
+                        _ if multiplies => combine(out, value, |a, b| a * b),
+                        _ => combine(out, value, |a, b| a + b),
+                    }
+                    visit(lower, upper);
+                },
+            );
+        }
+        if multiplies {
+            backend.run(|| out.iter_mut().for_each(|odds| *odds = 1.0 / (1.0 + *odds)));
+        } else if folds > 1 {
+            out.iter_mut().for_each(|sum| *sum /= folds as f64);
+        }
+    }
+
+    pub fn cross_binary(&mut self, out: &mut [&mut [f64]]) {
+        // Unlike `f64::min` and `f64::max`, these are one instruction each.
+        let min = |a: f64, b: f64| if a < b { a } else { b };
+        let max = |a: f64, b: f64| if a > b { a } else { b };
+        let [lower, upper, value] = out else { unreachable!("bounds have three columns") };
+        let outputs = [&**lower, upper, value].map(<[f64]>::as_ptr);
+        lower.fill(1.0);
+        self.merge_folds(0, Operand::Column(0), &outputs, value, |low, high| {
+            combine(lower, low, min);
+            combine(upper, high, max);
+        });
+        for bound in [&mut *lower, upper] {
+            combine(bound, value, |bound, value| if value.is_nan() { value } else { bound });
+        }
+        combine(value, lower, max);
+        combine(value, upper, min);
+    }
+
+    pub fn cross_regression(&mut self, out: &mut [&mut [f64]]) {
+        let mut means = vec![vec![Mean::of(self.task.folds); self.rows.len()]; 3];
+        for fold in 0..self.task.folds {
+            for (means, values) in
+                means.iter_mut().zip(self.look_up(fold, 0, Operand::Column(0), None))
+            {
+                means.iter_mut().zip(values).for_each(|(mean, &value)| mean.add(value));
+            }
+        }
+        for (column, means) in out.iter_mut().zip(means) {
+            column.iter_mut().zip(means).for_each(|(out, mean)| *out = mean.value());
+        }
+    }
+
+    pub fn one_vs_rest(&mut self, out: &mut [&mut [f64]]) {
+        for (class, column) in out.iter_mut().enumerate() {
+            self.merge_folds(class, Operand::Column(class), &[column.as_ptr()], column, |_, _| {});
+        }
+        normalise(out);
+    }
+
+    /// Couples the pairs: `1 / q_i = 1 + the sum over j of r_ji / r_ij`, which is the published
+    /// `sum of 1 / r_ij - (K - 2)` without its cancellation.
+    pub fn one_vs_one(&mut self, out: &mut [&mut [f64]]) {
+        let mut odds = vec![0.0; self.rows.len()];
+        for (table, (i, j)) in pairs(self.task.columns).enumerate() {
+            self.merge_folds(table, Operand::Pair(i, j), &[], &mut odds, |_, _| {});
+            self.task.backend.run(
+                #[inline(always)]
+                || {
+                    // Huge weights can round a probability to 0 or 1.
+                    odds.iter_mut().for_each(|r| *r = (*r / (1.0 - *r)).clamp(1e-100, 1e100));
+                    combine(out[i], &odds, |sum, odds| sum + odds);
+                    combine(out[j], &odds, |sum, odds| sum + odds.recip());
+                },
+            );
+        }
+        for column in out.iter_mut() {
+            column.iter_mut().for_each(|sum| *sum = 1.0 / (1.0 + *sum));
+        }
+        normalise(out);
+    }
+
+    pub fn baseline(&self, out: &mut [&mut [f64]]) {
+        for (row, out) in out[0].iter_mut().enumerate() {
+            let folds = self.models.at(row).iter().enumerate();
+            let sum: f64 =
+                folds.map(|(fold, curve)| curve.curve_at(self.column(fold, 0)[row])).sum();
+            *out = sum / self.task.folds as f64;
+        }
+    }
+}
+
+#[inline(always)]
+fn combine(column: &mut [f64], other: &[f64], f: impl Fn(f64, f64) -> f64) {
+    column.iter_mut().zip(other).for_each(|(value, &other)| *value = f(*value, other));
+}
+
+fn normalise(columns: &mut [&mut [f64]]) {
+    let mut totals = vec![0.0; columns[0].len()];
+    columns.iter().for_each(|column| combine(&mut totals, column, |total, q| total + q));
+    columns.iter_mut().for_each(|column| combine(column, &totals, |q, total| q / total));
+}

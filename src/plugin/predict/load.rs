@@ -1,0 +1,148 @@
+//! From each source of calibrators to a set of models.
+
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
+use polars::prelude::*;
+
+use super::cache::Cache;
+use super::folds::{check_fold_count, number_folds};
+use super::model_set::ModelSet;
+use super::options::PredictorOptions;
+use crate::plugin::input::calibrators::payloads;
+use crate::plugin::input::keys::Keys;
+use crate::plugin::input::names;
+use crate::plugin::input::nested::flatten;
+
+/// By the token of the expression's frame and the hash of the options.
+static FRAMES: LazyLock<Cache<(u128, u64), ModelSet>> = LazyLock::new(Cache::new);
+
+/// The set of a frame, if it is at hand.
+pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<ModelSet>> {
+    FRAMES.get(&(token, options.id()))
+}
+
+/// From a struct of the calibrator, the fold if there are folds, and the keys.
+pub fn frame(
+    token: u128,
+    frame: impl FnOnce() -> PolarsResult<Series>,
+    options: &PredictorOptions,
+) -> PolarsResult<Arc<ModelSet>> {
+    let build = || read_frame(&frame()?, options);
+    FRAMES.get_or_build((token, options.id()), build, ModelSet::size)
+}
+
+fn read_frame(frame: &Series, options: &PredictorOptions) -> PolarsResult<ModelSet> {
+    let columns = frame.struct_()?.fields_as_series();
+    let key_columns = &columns[1 + usize::from(options.cross)..];
+    let (keys, key_of) = Keys::new(key_columns, frame.len())?;
+    let (folds, fold_of) = match options.cross {
+        true => number_folds(&columns[1])?,
+        false => (Vec::new(), vec![0; frame.len()]),
+    };
+    if options.cross {
+        check_fold_count(&folds)?;
+    }
+    let width = folds.len().max(1);
+    let count = key_of.iter().max().map_or(0, |&last| last as usize + 1);
+    polars_ensure!(
+        count * width <= 64 * frame.len() + (1 << 20),
+        ComputeError: "{:?} has {width} folds, and most keys lack most of them; pass the column \
+        that names the folds as `fold`", columns[1].name()
+    );
+
+    let payloads = payloads(&columns[0])?;
+    let mut grid = vec![None; count * width];
+    for (row, payload) in payloads.iter().enumerate() {
+        if grid[key_of[row] as usize * width + fold_of[row]].replace(payload).is_some() {
+            return Err(duplicate(&columns[1..], row, key_columns.is_empty()));
+        }
+    }
+    let (mut set, id) = (ModelSet::new(folds, options), options.id());
+    for model in grid.chunks(width) {
+        let model: Vec<_> = model.iter().map(|payload| payload.flatten()).collect();
+        let start = set.add(&model, options, id)?;
+        set.starts.push(start);
+    }
+    set.keys = Some(keys);
+    Ok(set)
+}
+
+/// From a calibrator in each row. Rows that share a payload have it at the same address.
+pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<ModelSet> {
+    let (mut set, id) = (ModelSet::new(Vec::new(), options), options.id());
+    let mut seen = HashMap::default();
+    set.starts.reserve(calibrators.len());
+    for payload in payloads(calibrators)?.iter() {
+        let start = match seen.get(&address(payload)) {
+            Some(&start) => start,
+            None => *seen.entry(address(payload)).or_insert(set.add(&[payload], options, id)?),
+        };
+        set.starts.push(start);
+    }
+    Ok(set)
+}
+
+/// From a list of folds and their calibrators in each row. The fields are at `(fold, calibrator)`.
+/// Unless `may_lack` folds, each must occur in some row.
+pub fn fold_lists(
+    lists: &Series,
+    fields: (usize, usize),
+    folds: &[String],
+    may_lack: bool,
+    options: &PredictorOptions,
+) -> PolarsResult<ModelSet> {
+    // A masked list can keep its items.
+    let flat = flatten(&lists.drop_nulls())?;
+    let columns = flat.values.struct_()?.fields_as_series();
+    let (found, fold_of) = number_folds(&columns[fields.0])?;
+    let places: Vec<usize> =
+        found.iter().filter_map(|name| folds.iter().position(|fold| fold == name)).collect();
+    if places.len() < found.len() || !(may_lack || found.is_empty()) {
+        names::positions("folds", folds, &found)?;
+    }
+    let payloads = payloads(&columns[fields.1])?;
+    let mut entries = fold_of.into_iter().map(|fold| places[fold]).zip(payloads.iter());
+
+    let (mut set, id) = (ModelSet::new(folds.to_vec(), options), options.id());
+    let mut seen: HashMap<Vec<_>, usize> = HashMap::default();
+    let mut rows = flat.offsets.windows(2);
+    for valid in lists.is_not_null().no_null_iter() {
+        let row = if valid { rows.next() } else { None }.unwrap_or(&[0, 0]);
+        let mut model = vec![None; folds.len()];
+        for (at, (fold, payload)) in (row[0]..row[1]).zip(&mut entries) {
+            if model[fold].replace(payload).is_some() {
+                return Err(duplicate(&columns[fields.0..=fields.0], at, true));
+            }
+        }
+        let model: Vec<_> = model.into_iter().map(Option::flatten).collect();
+        let addresses: Vec<_> = model.iter().copied().map(address).collect();
+        let start = match seen.get(&addresses) {
+            Some(&start) => start,
+            None => *seen.entry(addresses).or_insert(set.add(&model, options, id)?),
+        };
+        set.starts.push(start);
+    }
+    Ok(set)
+}
+
+fn address(payload: Option<&[u8]>) -> Option<(usize, usize)> {
+    payload.map(|bytes| (bytes.as_ptr().addr(), bytes.len()))
+}
+
+fn duplicate(columns: &[Series], row: usize, lacks_keys: bool) -> PolarsError {
+    let value = |column: &Series| {
+        let value = column.str_value(row).unwrap_or_default();
+        format!("{:?} = {value:?}", column.name())
+    };
+    let place = match columns {
+        [] => String::new(),
+        _ => format!(" for the duplicate key {}", names::listing(columns.iter().map(value))),
+    };
+    let fix = if lacks_keys {
+        "name their key columns with `by=`"
+    } else {
+        "add the columns that tell them apart to `by=`"
+    };
+    polars_err!(ComputeError: "there are several calibrators{place}; {fix}, or keep just one")
+}

@@ -1,0 +1,43 @@
+//! The most probable class of a multiclass result.
+
+use polars::prelude::*;
+use pyo3_polars::derive::polars_expr;
+
+use crate::plugin::input::results::Content;
+use crate::plugin::input::{names, scores};
+
+fn classes(result: &Field) -> PolarsResult<Vec<String>> {
+    let Content::Multiclass(fields) = Content::of(result)? else {
+        polars_bail!(
+            SchemaMismatch: "`most_likely` needs a multiclass result, with a field for each class, \
+            but {:?} has dtype {:?}; compare a binary probability with a threshold instead",
+            result.name, result.dtype
+        );
+    };
+    fields.iter().try_for_each(|field| scores::width("probability", field).map(drop))?;
+    Ok(names::of_fields(&fields))
+}
+
+fn enum_of(classes: &[String]) -> PolarsResult<DataType> {
+    Ok(DataType::from_frozen_categories(FrozenCategories::new(classes.iter().map(String::as_str))?))
+}
+
+fn most_likely_field(inputs: &[Field]) -> PolarsResult<Field> {
+    Ok(Field::new(inputs[0].name.clone(), enum_of(&classes(&inputs[0])?)?))
+}
+
+#[polars_expr(output_type_func=most_likely_field)]
+fn most_likely(inputs: &[Series]) -> PolarsResult<Series> {
+    let classes = classes(&inputs[0].field())?;
+    // The best probability so far and its class, or none once a null or NaN has been seen.
+    let mut best = vec![Some((f64::NEG_INFINITY, 0u32)); inputs[0].len()];
+    for (class, name) in (0..).zip(&classes) {
+        let column = scores::to_floats(&inputs[0].struct_()?.field_by_name(name)?)?;
+        for (best, value) in best.iter_mut().zip(column.iter()) {
+            let both = best.zip(value.filter(|value| !value.is_nan()));
+            *best = both.map(|(best, value)| if value > best.0 { (value, class) } else { best });
+        }
+    }
+    let positions: IdxCa = best.into_iter().map(|best| Some(best?.1)).collect();
+    Series::new(inputs[0].name().clone(), &classes).cast(&enum_of(&classes)?)?.take(&positions)
+}

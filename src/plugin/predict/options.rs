@@ -1,0 +1,63 @@
+//! The options of `predict` and `predict_cross`.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use polars::prelude::*;
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
+use crate::calibration::predict::Merge;
+use crate::plugin::input::calibrators::Signature;
+
+#[derive(Deserialize)]
+pub struct Options {
+    /// The name of the fold field, for cross prediction.
+    pub fold: Option<String>,
+    pub keys: usize,
+    pub classes: Option<Vec<String>>,
+    loss: Option<Merge>,
+    merge: Option<Merge>,
+    pub details: bool,
+    /// For the calibrators and the fallback: the packed header of a frame, or none for a column.
+    pub headers: Vec<Option<ByteBuf>>,
+}
+
+/// All that decides which predictor a payload becomes.
+#[derive(Hash)]
+pub struct PredictorOptions {
+    pub signature: Signature,
+    pub merge: Merge,
+    pub cross: bool,
+}
+
+impl PredictorOptions {
+    pub fn id(&self) -> u64 {
+        FixedState::default().hash_one(self)
+    }
+}
+
+impl Options {
+    pub fn predictor(&self, signature: Signature) -> PolarsResult<PredictorOptions> {
+        let kind = signature.kind;
+        let given = [
+            ("loss", self.loss.is_some()),
+            ("merge", self.merge.is_some()),
+            ("classes", self.classes.is_some()),
+            ("details", self.details),
+        ];
+        for (option, is_given) in given {
+            polars_ensure!(
+                !is_given || kind.options.contains(&option),
+                ComputeError: "`{option}` does not apply to this {} calibrator, whose options are \
+                {:?}; leave it out", kind.name, kind.options
+            );
+        }
+        polars_ensure!(
+            !(self.details && signature.classes.iter().any(|class| class == "details")),
+            ComputeError: "a class is named \"details\", as is the field that `details=True` adds; rename the class"
+        );
+        let merge = self.loss.or(self.merge).unwrap_or(Merge::default_for(kind));
+        Ok(PredictorOptions { signature, merge, cross: self.fold.is_some() })
+    }
+}

@@ -1,0 +1,139 @@
+//! The extension module: what Python calls outside a query.
+
+use polars::prelude::*;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3_polars::{PolarsAllocator, PySeries};
+use serde::de::DeserializeOwned;
+
+use crate::calibration::kinds::regression::Moderation;
+use crate::plugin::fit::passes;
+use crate::plugin::input::calibrators::Signature;
+use crate::plugin::predict::frame;
+
+#[global_allocator]
+static ALLOCATOR: PolarsAllocator = PolarsAllocator::new();
+
+pyo3::import_exception!(polars.exceptions, ComputeError);
+
+/// For what is wrong with an argument.
+fn bad_argument(error: PolarsError) -> PyErr {
+    match error {
+        PolarsError::SchemaMismatch(message) => PyTypeError::new_err(message.to_string()),
+        error => PyValueError::new_err(error.to_string()),
+    }
+}
+
+/// For what is wrong with rows: the exception that Polars raises when an expression refuses them.
+fn bad_rows(error: PolarsError) -> PyErr {
+    ComputeError::new_err(error.to_string())
+}
+
+/// Options arrive pickled, as they do in an expression.
+fn unpickle<T: DeserializeOwned>(options: &[u8]) -> PyResult<T> {
+    let options = serde_pickle::from_slice(options, Default::default());
+    options.map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+fn unwrapped(columns: Vec<PySeries>) -> Vec<Series> {
+    columns.into_iter().map(|column| column.0).collect()
+}
+
+#[pymodule]
+mod _native {
+    use super::*;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// What the dtype of a column of calibrators says about them.
+    #[pyclass(frozen, get_all)]
+    struct Kind {
+        name: &'static str,
+        classes: Vec<String>,
+        tables: usize,
+        result: Vec<&'static str>,
+        has_steps: bool,
+    }
+
+    #[pymethods]
+    impl Kind {
+        #[new]
+        fn new(calibrators: PySeries) -> PyResult<Self> {
+            let Signature { kind, classes } =
+                Signature::of(&calibrators.0.field()).map_err(bad_argument)?;
+            let (tables, has_steps) = (kind.tables(classes.len()), kind.without_steps.is_none());
+            Ok(Self { name: kind.name, classes, tables, result: kind.result.to_vec(), has_steps })
+        }
+    }
+
+    #[pyfunction]
+    fn fewest_rows(moderation: &[u8]) -> PyResult<usize> {
+        Ok(unpickle::<Moderation>(moderation)?.fewest_rows())
+    }
+
+    #[pyfunction]
+    fn wrap_frame(
+        py: Python,
+        frame: PySeries,
+        options: &[u8],
+        folds: Option<Vec<String>>,
+        classes: Vec<Vec<String>>,
+    ) -> PyResult<(Vec<u8>, Vec<u8>)> {
+        let options = unpickle(options)?;
+        py.detach(|| frame::wrap(&frame.0, &options, folds, &classes)).map_err(bad_argument)
+    }
+
+    #[pyclass]
+    struct Counter(passes::Counter);
+
+    #[pymethods]
+    impl Counter {
+        #[new]
+        fn new(plan: &[u8], keys: Vec<PySeries>, event: Option<String>) -> PyResult<Self> {
+            passes::Counter::new(plan, &unwrapped(keys), event).map(Self).map_err(bad_rows)
+        }
+
+        fn count(
+            &mut self,
+            py: Python,
+            inputs: Vec<PySeries>,
+            keys: Vec<PySeries>,
+        ) -> PyResult<()> {
+            py.detach(|| self.0.count(&unwrapped(inputs), unwrapped(keys))).map_err(bad_rows)
+        }
+
+        fn report(&mut self) -> PyResult<Vec<u8>> {
+            self.0.report().map_err(bad_rows)
+        }
+    }
+
+    #[pyfunction]
+    fn merge_reports(first: &[u8], second: &[u8]) -> PyResult<Vec<u8>> {
+        passes::merge_reports(first, second).map_err(bad_rows)
+    }
+
+    #[pyclass]
+    struct Fit(passes::Fit);
+
+    #[pymethods]
+    impl Fit {
+        #[new]
+        fn new(inputs: Vec<PySeries>, event: Option<String>, min_samples: usize) -> PyResult<Self> {
+            passes::Fit::new(&unwrapped(inputs), event, min_samples).map(Self).map_err(bad_rows)
+        }
+
+        fn start(&mut self, groups: usize) -> PyResult<()> {
+            self.0.start(groups).map_err(bad_rows)
+        }
+
+        #[getter]
+        fn plan(&self) -> &[u8] {
+            &self.0.plan
+        }
+
+        fn advance(&mut self, py: Python, report: &[u8]) -> PyResult<Option<PySeries>> {
+            Ok(py.detach(|| self.0.advance(report)).map_err(bad_rows)?.map(PySeries))
+        }
+    }
+}
