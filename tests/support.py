@@ -1,5 +1,8 @@
 """Rows and shorthands that many tests use."""
 
+import re
+from contextlib import contextmanager
+
 import numpy as np
 import polars as pl
 import pytest
@@ -43,5 +46,10 @@ def table(frame, expression):
     return query.collect().item().struct.unnest()
 
 
+@contextmanager
 def refused(match):
-    return pytest.raises((ValueError, TypeError, pl.exceptions.PolarsError), match=match)
+    """Looks at the message alone: the lines after it echo the query, and so match much."""
+    with pytest.raises((ValueError, TypeError, pl.exceptions.PolarsError)) as error:
+        yield error
+    message = str(error.value).splitlines()[0]
+    assert re.search(match, message), message

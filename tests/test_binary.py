@@ -1,3 +1,4 @@
+import functools
 import math
 import os
 import subprocess
@@ -78,23 +79,29 @@ def test_bytes_do_not_depend_on_order_or_chunks(fit, weight):
         assert_frame_equal(other.select(fit), rows.select(fit), check_exact=True)
 
 
-def test_results_do_not_depend_on_threads_or_back_end():
+@functools.cache
+def digest(**environment):
     script = (
         "import hashlib; from support import *; rows = draw(300_000); fitted = rows.select(FIT);"
         "found = result(rows, va.predict('score', fitted)).to_numpy().tobytes();"
         "print(hashlib.md5(fitted.item()['payload'] + found).hexdigest())"
     )
+    options = {"env": {**os.environ, **environment}, "cwd": os.path.dirname(__file__)}
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **options)
 
-    def run(**environment):
-        options = {"env": {**os.environ, **environment}, "cwd": os.path.dirname(__file__)}
-        return subprocess.run(
-            [sys.executable, "-c", script], capture_output=True, text=True, **options
-        )
 
-    plain = run(POLARS_MAX_THREADS="1", POLARS_VENNABERS_BACKEND="portable").stdout
-    assert len(plain.strip()) == 32
-    assert run(POLARS_MAX_THREADS="5").stdout == plain
-    assert "choose one of" in run(POLARS_VENNABERS_BACKEND="neon9").stderr
+@pytest.mark.parametrize("backend", ["avx512", "avx2", "portable"])
+def test_results_do_not_depend_on_threads_or_back_end(backend):
+    found = digest(POLARS_MAX_THREADS="5", POLARS_VENNABERS_BACKEND=backend)
+    if backend != "portable" and "is not available on this CPU" in found.stderr:
+        pytest.skip(f"this CPU lacks {backend}")
+    assert len(found.stdout.strip()) == 32
+    plain = digest(POLARS_MAX_THREADS="1", POLARS_VENNABERS_BACKEND="portable")
+    assert found.stdout == plain.stdout
+
+
+def test_an_unknown_back_end_is_refused():
+    assert "choose one of" in digest(POLARS_VENNABERS_BACKEND="neon9").stderr
 
 
 def test_whole_weights_equal_repeated_rows():

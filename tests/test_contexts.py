@@ -7,6 +7,7 @@ import sys
 
 import polars as pl
 import pytest
+from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from support import ENGINES, FIT, SIX, draw, refused, result
 
@@ -91,8 +92,28 @@ def test_scan_to_sink_streams(tmp_path):
     query = pl.scan_parquet(tmp_path / "in.parquet").select(p=va.predict("score", BY_KEY, by="key"))
     query.unnest("p").sink_parquet(tmp_path / "out.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), query.collect().unnest("p"))
-    plan = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
-    assert "in-memory-map" not in plan
+
+
+def test_results_arrive_before_the_source_ends():
+    read, seen = [], []
+
+    def batches(*_):
+        for batch in range(300):
+            read.append(batch)
+            yield ROWS[:20_000]
+
+    rows = register_io_source(batches, schema=ROWS.schema)
+    query = rows.select(va.predict("score", BY_KEY, by="key"))
+    query.sink_batches(lambda _: seen.append(len(read)), chunk_size=20_000, engine="streaming")
+    assert seen[0] < 150 < seen[-1]
+
+
+@engines
+def test_rows_share_the_bytes_of_a_joined_payload(engine):
+    joined = ROWS[:20_000].lazy().join(BY_KEY.lazy(), on="key").collect(engine=engine)
+    payloads = joined["calibrator"].struct["payload"]
+    held = payloads.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    assert held < payloads.bin.size().cast(pl.Int64).sum() / 1000
 
 
 def test_several_scores_and_one_score_for_many_calibrators():
