@@ -15,12 +15,15 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: rustup update stable
       - uses: Swatinem/rust-cache@v2
+      - run: |
+          conda create --yes --prefix ~/tools --override-channels --channel conda-forge actionlint
+          echo ~/tools/bin >> "$GITHUB_PATH"
       - run: bash .ci/run
 
   platforms:
@@ -31,8 +34,8 @@ jobs:
         python: ["3.10", "3.13"]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: rustup update stable
