@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-from common import draw, header, ms, row, seconds
+from common import draw, header, row, seconds
 from sklearn.isotonic import IsotonicRegression
 from venn_abers import VennAbers, VennAbersCalibrator
 
@@ -16,7 +16,7 @@ FIT = va.fit("score", "label")
 def report(name: str, ours: Callable[[], object], *peers: Callable[[], object] | None) -> None:
     (own,) = seconds(ours, repeats=5)
     times = [None if peer is None else seconds(peer, repeats=1)[0] for peer in peers]
-    row(name, ms(own), *("not run" if t is None else f"{ms(t)} ({t / own:,.0f} ×)" for t in times))
+    row(name, *("not run" if time is None else f"{time / own:,.0f}" for time in times))
 
 
 def arrays(frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -59,6 +59,6 @@ def multiclass() -> None:
 
 
 if __name__ == "__main__":
-    header("Work", "polars-vennabers", "`venn-abers`", "`IsotonicRegression`")
+    header("Work", "`venn-abers`", "`IsotonicRegression`")
     binary()
     multiclass()

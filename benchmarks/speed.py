@@ -96,22 +96,19 @@ def regression() -> None:
     compare(name, *queries, repeats=21)
 
 
-def growth() -> None:
-    header("Fit", "1M rows", "10M rows", "Growth (n log n gives 11.7)")
-    label = pl.col("label")
-    frames = [with_outcome(draw(rows)) for rows in (ROWS // 10, ROWS)]
-    for name, columns, work in [
-        ("ordinary", {}, FIT),
-        ("separable", {"label": SCORE > 0.3}, FIT),
-        ("reversed", {"label": ~label}, FIT),
-        ("all tied", {"score": SCORE * 0}, FIT),
-        ("piled near 0", {"score": SCORE**40}, FIT),
-        ("piled near 1", {"score": 1 - (1 - SCORE) ** 20}, FIT),
-        ("regression", {}, va.fit_regression("score", "outcome")),
-    ]:
-        runs = (partial(frame.with_columns(**columns).select, work) for frame in frames)
-        small, large = seconds(*runs, repeats=5)
-        row(name, ms(small), ms(large), f"{large / small:.1f}")
+def shapes() -> None:
+    header("Scores, 10M rows in memory", "Time over that of ordinary scores")
+    rows = draw(ROWS)
+    for name, columns in {
+        "reversed": {"label": ~pl.col("label")},
+        "piled near 0": {"score": SCORE**40},
+        "piled near 1": {"score": 1 - (1 - SCORE) ** 20},
+        "all tied": {"score": SCORE * 0},
+        "separable": {"label": SCORE > 0.3},
+    }.items():
+        runs = (partial(frame.select, FIT) for frame in (rows.with_columns(**columns), rows))
+        shaped, ordinary = seconds(*runs, repeats=5)
+        row(name, f"{shaped / ordinary:.1f}")
 
 
 def latency() -> None:
@@ -124,15 +121,19 @@ def latency() -> None:
 
 def machine() -> None:
     header("Setting", "Predict, 100k rows", "Predict, 1% events", "Fit")
-    settings = [("POLARS_VENNABERS_BACKEND", name) for name in ("avx512", "avx2", "portable")]
-    settings += [("POLARS_MAX_THREADS", threads) for threads in "12"]
-    runs: dict[tuple[str, str], list[list[float]]] = {setting: [] for setting in settings}
-    for variable, value in settings * 4:
-        command, environment = [sys.executable, __file__, "probe"], {**os.environ, variable: value}
-        probed = subprocess.run(command, env=environment, capture_output=True, text=True)
-        runs[variable, value].append([float(time) for time in probed.stdout.split()])
-    for (variable, value), times in runs.items():
-        row(f"`{variable}={value}`", *map(ms, np.min(times, axis=0)))
+    for variable, values in {
+        "POLARS_VENNABERS_BACKEND": ["avx512", "avx2", "portable"],
+        "POLARS_MAX_THREADS": ["2", "1"],
+    }.items():
+        runs: dict[str, list[list[float]]] = {value: [] for value in values}
+        for value in values * 4:
+            command, settings = [sys.executable, __file__, "probe"], {**os.environ, variable: value}
+            probed = subprocess.run(command, env=settings, capture_output=True, text=True)
+            runs[value].append([float(time) for time in probed.stdout.split()])
+        best = {value: np.min(times, axis=0) for value, times in runs.items() if times[0]}
+        for value, times in best.items():
+            ratios = times / np.min(list(best.values()), axis=0)
+            row(f"`{variable}={value}`", *(f"{ratio:.1f}" for ratio in ratios))
 
 
 def probe() -> None:
@@ -143,7 +144,7 @@ def probe() -> None:
 
 
 if __name__ == "__main__":
-    sections = [predict, fit, regression, growth, latency, machine]
+    sections = [predict, fit, regression, shapes, latency, machine]
     named = {section.__name__: section for section in [*sections, probe]}
     for section in [named[name] for name in sys.argv[1:]] or sections:
         section()
