@@ -1,4 +1,4 @@
-"""The three regression mergers on the diabetes data, for a weak and an accurate model."""
+"""Regression calibration on the diabetes data, for a weak and an accurate model."""
 
 import polars as pl
 from sklearn.datasets import load_diabetes
@@ -28,8 +28,8 @@ rows = pl.concat(splits)
 calibrators = rows.filter(calibrates).group_by(keys).agg(va.fit_regression("score", "y"))
 
 predictions = {"before": pl.col("score")}
-for merge in ("weighted", "minimax", "midpoint"):
-    predictions[merge] = va.predict("score", calibrators, by=keys, merge=merge).struct["prediction"]
+for name, merge in [("after", None), ("published", "weighted")]:
+    predictions[name] = va.predict("score", calibrators, by=keys, merge=merge).struct["prediction"]
 errors = {name: (p - pl.col("y")).pow(2).mean().sqrt().round(1) for name, p in predictions.items()}
 print("Held-out root mean squared error over 50 splits")
 summary = rows.filter(~calibrates).group_by("model", maintain_order=True).agg(**errors)

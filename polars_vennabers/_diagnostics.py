@@ -10,7 +10,12 @@ _MAX_RESAMPLES = 100_000
 
 
 def brier_score(
-    probability: Scores, label: Column, *, event: Label | None = None, weight: Column | None = None
+    probability: Scores,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
 ) -> pl.Expr:
     """Compute the mean squared error of probabilities, summed over classes for multiclass.
 
@@ -27,7 +32,9 @@ def brier_score(
     event
         The label that counts as the event.
     weight
-        How much each row counts.
+        Sampling, class or exposure weights.
+    count
+        How many rows each row stands for.
 
     Examples
     --------
@@ -35,11 +42,16 @@ def brier_score(
     >>> rows.select(va.brier_score("p", "label")).item()
     0.0625
     """
-    return _mean_loss("brier", probability, label, event, weight)
+    return _mean_loss("brier", _inputs_of(probability, label, weight, count), event)
 
 
 def log_loss(
-    probability: Scores, label: Column, *, event: Label | None = None, weight: Column | None = None
+    probability: Scores,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
 ) -> pl.Expr:
     """Compute the mean negative log probability of the true label, without clipping.
 
@@ -51,7 +63,7 @@ def log_loss(
     >>> rows.select(va.log_loss("p", "label")).item()
     inf
     """
-    return _mean_loss("log", probability, label, event, weight)
+    return _mean_loss("log", _inputs_of(probability, label, weight, count), event)
 
 
 def calibration_error(
@@ -60,6 +72,7 @@ def calibration_error(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     bins: int = 10,
 ) -> pl.Expr:
     """Compute the count-weighted mean gap between probability and event rate.
@@ -74,7 +87,9 @@ def calibration_error(
     0.25
     """
     bins = _options.integer("bins", bins, high=_MAX_BINS)
-    return _diagnose("calibration_error", probability, label, event, weight, bins=bins)
+    return _diagnose(
+        "calibration_error", _inputs_of(probability, label, weight, count), event, bins=bins
+    )
 
 
 def reliability(
@@ -83,6 +98,7 @@ def reliability(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     bins: int = 10,
 ) -> pl.Expr:
     """Compare probability and event rate in `bins` bins of equal width.
@@ -94,7 +110,7 @@ def reliability(
     -------
     Expr
         A list of structs of `mean_probability`, `event_rate` and `count`, and `class` for
-        multiclass. With `weight`, `count` is the sum of weights.
+        multiclass. With `weight` or `count`, that field is the sum of their products.
 
     Examples
     --------
@@ -103,7 +119,7 @@ def reliability(
     [(0.25, 0.5, 2), (1.0, 1.0, 1)]
     """
     bins = _options.integer("bins", bins, high=_MAX_BINS)
-    return _diagnose("reliability", probability, label, event, weight, bins=bins)
+    return _diagnose("reliability", _inputs_of(probability, label, weight, count), event, bins=bins)
 
 
 def corp(
@@ -112,6 +128,7 @@ def corp(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     bands: Band | None = None,
     level: float = 0.9,
     resamples: int = 1000,
@@ -121,7 +138,7 @@ def corp(
 
     Parameters
     ----------
-    probability, label, event, weight
+    probability, label, event, weight, count
         As for [`brier_score`][polars_vennabers.brier_score].
     bands
         `"consistency"` shows where the curve would lie if the probabilities were calibrated, and
@@ -153,7 +170,12 @@ def corp(
     }
     if bands is not None:
         _options.choice("bands", bands, Band)
-    return _diagnose("corp", probability, label, event, weight, resampling=bands and resampling)
+    return _diagnose(
+        "corp",
+        _inputs_of(probability, label, weight, count),
+        event,
+        resampling=bands and resampling,
+    )
 
 
 def corp_decomposition(
@@ -162,6 +184,7 @@ def corp_decomposition(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     loss: Loss = "brier",
 ) -> pl.Expr:
     """Split the mean `loss` into miscalibration - discrimination + uncertainty.
@@ -176,37 +199,40 @@ def corp_decomposition(
     {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
     _options.choice("loss", loss, Loss)
-    return _diagnose("corp_decomposition", probability, label, event, weight, loss=loss)
+    return _diagnose(
+        "corp_decomposition", _inputs_of(probability, label, weight, count), event, loss=loss
+    )
+
+
+def _inputs_of(
+    probability: Scores, label: Column, weight: Column | None, count: Column | None
+) -> _inputs.Labelled:
+    return _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight, count)
+
+
+def _common(inputs: _inputs.Labelled, event: Label | None) -> dict[str, object]:
+    return {"event": _options.event(event), "weights": inputs.weights}
 
 
 def _diagnose(
-    function: str,
-    probability: Scores,
-    label: Column,
-    event: Label | None,
-    weight: Column | None,
-    **options: object,
+    function: str, inputs: _inputs.Labelled, event: Label | None, **options: object
 ) -> pl.Expr:
-    inputs = _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight)
-    return _plugin.aggregate(function, inputs, common={"event": _options.event(event)}, **options)
+    return _plugin.aggregate(function, inputs.columns, common=_common(inputs, event), **options)
 
 
-def _mean_loss(
-    loss: Loss, probability: Scores, label: Column, event: Label | None, weight: Column | None
-) -> pl.Expr:
+def _mean_loss(loss: Loss, inputs: _inputs.Labelled, event: Label | None) -> pl.Expr:
     # The plugin gives each row's loss and Polars adds them up, so the query streams.
-    inputs = _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight)
-    named = _options.event(event)
+    columns, common = inputs.columns, _common(inputs, event)
 
     def part(name: str) -> pl.Expr:
-        return _plugin.call("row_part", inputs, part=name, loss=loss, common={"event": named})
+        return _plugin.call("row_part", columns, part=name, loss=loss, common=common)
 
     mean = part("loss").mean()
-    if weight is not None:
+    if inputs.weights:
         mean /= part("weight").mean()
     # A streaming query broadcasts a lone row, and no single morsel need hold all the labels.
-    checks = [inputs[0].len(), inputs[1].len()]
-    if named is not None:
+    checks = [columns[0].len(), columns[1].len()]
+    if event is not None:
         checks += [part("non_event").min(), part("non_event").max()]
-    name = inputs[1].meta.output_name(raise_if_undetermined=False) or ""
-    return _plugin.call("checked_mean", [mean, *checks], label=name, event=named)
+    name = columns[1].meta.output_name(raise_if_undetermined=False) or ""
+    return _plugin.call("checked_mean", [mean, *checks], label=name, event=common["event"])

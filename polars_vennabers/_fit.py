@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_vennabers import _inputs, _options, _plugin
-from polars_vennabers._typing import Column, Label, Method, Scores
+from polars_vennabers import _frames, _inputs, _options, _plugin
+from polars_vennabers._typing import Column, Label, Method, Pooled, Scores
 
 
 def fit(
@@ -15,22 +15,29 @@ def fit(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
+    pooled: Pooled | None = None,
     min_samples: int = 1,
 ) -> pl.Expr:
     """Fit a binary Venn-Abers calibrator on rows that the model has not seen.
 
-    Rows with a null score, label or weight are skipped, as are rows of weight zero.
+    Rows with a null score, label, weight or count are skipped, as are those that weigh zero.
 
     Parameters
     ----------
     score
-        Numbers that rise with the chance of the event. Only their order matters.
+        Numbers that rise with the chance of the event. The bounds use only their order.
     label
         Boolean, or 0 and 1, or any two values if `event` is given.
     event
         The label that counts as the event.
     weight
-        How many times each row counts. A new row counts once.
+        Sampling, class or exposure weights. Only their ratios matter.
+    count
+        How many rows each row stands for.
+    pooled
+        A calibrator fitted on all segments. A segment departs from it only as far as its own rows
+        justify, and is null if `pooled` expects fewer than 20 events or non-events in it.
     min_samples
         A group with fewer rows gives a null calibrator.
 
@@ -46,7 +53,8 @@ def fit(
     >>> calibrator["n"], calibrator["events"]
     (4, 2)
     """
-    return _fit_binary("binary", score, label, event, weight, min_samples)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    return _fit("binary", inputs, min_samples, event=event, pooled=pooled)
 
 
 def fit_multiclass(
@@ -55,7 +63,10 @@ def fit_multiclass(
     *,
     method: Method = "ovo",
     classes: Sequence[Label] | None = None,
+    logits: bool = False,
     weight: Column | None = None,
+    count: Column | None = None,
+    pooled: Pooled | None = None,
     min_samples: int = 1,
 ) -> pl.Expr:
     """Fit a multiclass Venn-Abers calibrator.
@@ -72,10 +83,10 @@ def fit_multiclass(
         must be finite and not negative. `"ovr"` calibrates each class against the rest.
     classes
         The class at each position of an Array or List.
-    weight
-        How many times each row counts.
-    min_samples
-        A group with fewer rows gives a null calibrator.
+    logits
+        The scores are a network's outputs before the softmax, here and in `predict`.
+    weight, count, pooled, min_samples
+        As for [`fit`][polars_vennabers.fit].
 
     Returns
     -------
@@ -90,9 +101,10 @@ def fit_multiclass(
     {'cat': 1, 'dog': 1, 'fish': 0}
     """
     _options.choice("method", method, Method)
-    inputs = _inputs.labelled(_inputs.scores("scores", scores).expr, label, weight)
+    inputs = _inputs.labelled(_inputs.scores("scores", scores).expr, label, weight, count)
+    logits = _options.flag("logits", logits)
     kind = {"ovo": "one-vs-one", "ovr": "one-vs-rest"}[method]
-    return _fit(inputs, kind, min_samples, classes=_options.classes(classes))
+    return _fit(kind, inputs, min_samples, classes=classes, pooled=pooled, logits=logits)
 
 
 def fit_regression(
@@ -102,6 +114,9 @@ def fit_regression(
     m: int | None = None,
     epsilon: float | None = None,
     bounds: tuple[float, float] | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
+    pooled: Pooled | None = None,
     min_samples: int = 1,
 ) -> pl.Expr:
     """Fit a Venn-Abers regression calibrator.
@@ -121,8 +136,11 @@ def fit_regression(
         Choose `m` so that a new outcome would be clipped with at most this probability.
     bounds
         Known limits of every outcome. Nothing is clipped, and `m` and `epsilon` are stored as 0.
-    min_samples
-        A group with fewer rows gives a null calibrator.
+    pooled
+        A calibrator fitted on all segments. A segment departs from it only as far as its own rows
+        justify. It gives the range too, so leave out `m`, `epsilon` and `bounds`.
+    weight, count, min_samples
+        As for [`fit`][polars_vennabers.fit].
 
     Returns
     -------
@@ -136,10 +154,13 @@ def fit_regression(
     >>> calibrator["a"], calibrator["b"]
     (20.0, 40.0)
     """
-    inputs = _inputs.labelled(_inputs.column("score", score), outcome, None, "outcome")
-    return _fit(
-        inputs, "regression", min_samples, moderation=_options.moderation(m, epsilon, bounds)
-    )
+    if pooled is not None and (m, epsilon, bounds) != (None, None, None):
+        raise ValueError(
+            "`pooled` gives the range; pass `m`, `epsilon` or `bounds` to its fit alone"
+        )
+    inputs = _inputs.labelled(_inputs.column("score", score), outcome, weight, count, "outcome")
+    moderation = _options.moderation(m, epsilon, bounds)
+    return _fit("regression", inputs, min_samples, pooled=pooled, moderation=moderation)
 
 
 def fit_isotonic(
@@ -148,11 +169,12 @@ def fit_isotonic(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     min_samples: int = 1,
 ) -> pl.Expr:
     """Fit isotonic regression, a baseline that is linear between its knots and flat outside.
 
-    Takes the arguments of [`fit`][polars_vennabers.fit].
+    Takes the arguments of [`fit`][polars_vennabers.fit] but `pooled`.
 
     Returns
     -------
@@ -166,7 +188,8 @@ def fit_isotonic(
     >>> rows.select(va.predict("score", fit)).unnest("score")["probability"].to_list()
     [0.0, 0.5, 0.5, 1.0]
     """
-    return _fit_binary("isotonic", score, label, event, weight, min_samples)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    return _fit("isotonic", inputs, min_samples, event=event)
 
 
 def fit_platt(
@@ -175,11 +198,12 @@ def fit_platt(
     *,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     min_samples: int = 1,
 ) -> pl.Expr:
     """Fit Platt scaling, a baseline that is `logistic(slope * score + intercept)`.
 
-    Takes the arguments of [`fit`][polars_vennabers.fit]. Scores must be finite.
+    Takes the arguments of [`fit`][polars_vennabers.fit] but `pooled`. Scores must be finite.
 
     Returns
     -------
@@ -192,21 +216,31 @@ def fit_platt(
     >>> round(rows.select(va.fit_platt("score", "label")).item()["slope"], 4)
     1.0986
     """
-    return _fit_binary("Platt", score, label, event, weight, min_samples)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    return _fit("Platt", inputs, min_samples, event=event)
 
 
-def _fit(inputs: list[pl.Expr], kind: str, min_samples: int, **options: Any) -> pl.Expr:
-    min_samples = _options.integer("min_samples", min_samples)
-    return _plugin.aggregate("fit", inputs, kind=kind, min_samples=min_samples, **options)
-
-
-def _fit_binary(
+def options(
     kind: str,
-    score: Column,
-    label: Column,
-    event: Label | None,
-    weight: Column | None,
+    inputs: _inputs.Labelled,
     min_samples: int,
-) -> pl.Expr:
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight)
-    return _fit(inputs, kind, min_samples, event=_options.event(event))
+    *,
+    event: Label | None = None,
+    classes: Sequence[Label] | None = None,
+    pooled: Pooled | None = None,
+    **own: object,
+) -> dict[str, object]:
+    """Check a fit's options, and spell them as Rust reads them. `own` are the kind's."""
+    return {
+        "kind": kind,
+        "min_samples": _options.integer("min_samples", min_samples),
+        "event": _options.event(event),
+        "classes": _options.classes(classes),
+        "weights": inputs.weights,
+        "pooled": _frames.pooled_payload(pooled),
+        "fit": own,
+    }
+
+
+def _fit(kind: str, inputs: _inputs.Labelled, min_samples: int, **given: Any) -> pl.Expr:
+    return _plugin.aggregate("fit", inputs.columns, **options(kind, inputs, min_samples, **given))

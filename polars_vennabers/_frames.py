@@ -61,3 +61,19 @@ def pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]
     # Categories would be hashed again each time that they cross into the plugin.
     plain = [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in columns]
     return pl.DataFrame(plain).to_struct(calibrator).rechunk()
+
+
+def pooled_payload(pooled: object) -> bytes | None:
+    if pooled is None:
+        return None
+    if (frame := as_frame("pooled", pooled)) is None:
+        raise TypeError("`pooled` is a column; fit it first, and give the DataFrame that holds it")
+    payloads = frame[calibrator_column("pooled", frame)].struct["payload"]
+    if len(payloads) != 1:
+        raise ValueError(
+            f"`pooled` has {len(payloads)} calibrators; give the one that was fitted on all "
+            "segments, and with folds fit each fold's segments with that fold's own"
+        )
+    if payloads[0] is None:
+        raise ValueError("`pooled` is null, as its fit had too few rows; fit it on more")
+    return bytes(payloads[0])

@@ -22,11 +22,19 @@ def column(argument: str, value: object) -> pl.Expr:
     )
 
 
+class Labelled(NamedTuple):
+    """The inputs of a fit or diagnostic, and the roles of those after the label."""
+
+    columns: list[pl.Expr]
+    weights: list[str]
+
+
 def labelled(
-    score: pl.Expr, label: Column, weight: Column | None, role: str = "label"
-) -> list[pl.Expr]:
-    """List the inputs of a fit or diagnostic."""
-    return [score, column(role, label), *([] if weight is None else [column("weight", weight)])]
+    score: pl.Expr, label: Column, weight: Column | None, count: Column | None, role: str = "label"
+) -> Labelled:
+    weights = {"weight": weight, "count": count}
+    given = {name: column(name, value) for name, value in weights.items() if value is not None}
+    return Labelled([score, column(role, label), *given.values()], list(given))
 
 
 class Packed(NamedTuple):

@@ -19,6 +19,12 @@ def choice(option: str, value: object, choices: Any) -> None:
         raise ValueError(f"`{option}` is {value!r}; choose one of {listed}")
 
 
+def flag(option: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"`{option}` is {value!r}; give True or False")
+    return value
+
+
 def integer(option: str, value: object, low: int = 1, high: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"`{option}` is {value!r}; give a whole number")

@@ -1,15 +1,15 @@
 """The passes of an exact fit beyond memory, whatever engine reads the rows."""
 
+import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import count
 from typing import NoReturn
 
 import polars as pl
 from tqdm import tqdm
 
 from polars_vennabers import _native, _options
-from polars_vennabers._typing import Keys, Label
+from polars_vennabers._typing import Keys
 
 
 def key_names(by: Keys | None) -> list[str]:
@@ -32,15 +32,20 @@ class Pass:
     plan: bytes
     keys: pl.DataFrame
     input_names: list[str]
-    event: str | None
 
     def count(self, batches: Iterable[pl.DataFrame]) -> bytes:
-        """Report on batches whose columns are the keys, score, label and weight, in that order."""
-        counter = _native.Counter(self.plan, self.keys.get_columns(), self.event)
+        """Report on batches whose columns are the keys, score, label and weights, in that order."""
+        counter = _native.Counter(self.plan, self.keys.get_columns())
         for batch in batches:
             columns = batch.get_columns()
             inputs = map(pl.Series.alias, columns[self.keys.width :], self.input_names)
             counter.count(list(inputs), columns[: self.keys.width])
+        return counter.report()
+
+    def merge(self, reports: Iterable[bytes]) -> bytes:
+        counter = _native.Counter(self.plan, self.keys.get_columns())
+        for report in reports:
+            counter.absorb(report)
         return counter.report()
 
 
@@ -48,23 +53,19 @@ def fit(
     empty_inputs: list[pl.Series],
     find_keys: Callable[[], pl.DataFrame] | None,
     run: Callable[[Pass], bytes],
-    event: Label | None,
-    min_samples: int,
+    options: dict[str, object],
 ) -> pl.DataFrame:
     """Run passes until the calibrators are known.
 
     `find_keys` gives the distinct keys, and `run` the report of a pass over all rows.
     """
-    named = _options.event(event)
     # Built first, so that bad options and dtypes are refused before any row is read.
-    fit = _native.Fit(empty_inputs, named, _options.integer("min_samples", min_samples))
+    fit = _native.Fit(empty_inputs, pickle.dumps(options))
     keys = pl.DataFrame() if find_keys is None else find_keys()
     keys = keys.sort(pl.all(), nulls_last=True) if keys.width else keys
     fit.start(keys.height if keys.width else 1)
 
     names = [column.name for column in empty_inputs]
-    numbers = count(1)
-    calibrators = None
-    while calibrators is None:
-        calibrators = fit.advance(run(Pass(next(numbers), fit.plan, keys, names, named)))
-    return pl.DataFrame([*keys, calibrators])
+    for number, plan in enumerate(iter(fit.next_pass, None), 1):
+        fit.advance(run(Pass(number, plan, keys, names)))
+    return pl.DataFrame([*keys, fit.calibrators()])

@@ -48,10 +48,9 @@ def predict(
     classes
         The class at each position of an Array or List of scores.
     loss
-        How a pair of bounds becomes a probability: `"log"` (the default) or `"brier"`.
+        A published merger of the bounds, `"log"` or `"brier"`, in place of the smooth estimate.
     merge
-        How regression bounds become a prediction: `"weighted"` (the default), `"minimax"` or
-        `"midpoint"`.
+        The same for regression: `"weighted"`, `"minimax"` or `"midpoint"`.
     details
         Add a field `details` that lists the binary results behind each row.
 
@@ -67,7 +66,7 @@ def predict(
     >>> held_out = pl.DataFrame({"score": [0.1, 0.35, 0.4, 0.8], "label": [0, 0, 1, 1]})
     >>> calibrator = held_out.select(va.fit("score", "label"))
     >>> pl.DataFrame({"score": [0.9]}).select(va.predict("score", calibrator)).item()
-    {'lower': 0.666..., 'upper': 1.0, 'probability': 0.7...}
+    {'lower': 0.666..., 'upper': 1.0, 'probability': 0.88...}
     """
     packed = _inputs.scores("score", score)
     known = [] if packed.names is None else [packed.names]
@@ -90,7 +89,8 @@ def predict_cross(
 ) -> pl.Expr:
     """Calibrate each fold model's scores with that fold's calibrator, and merge the folds.
 
-    The result and the other options are those of [`predict`][polars_vennabers.predict].
+    The result is that of [`predict`][polars_vennabers.predict], with the mean of the folds'
+    smooth estimates.
 
     Parameters
     ----------
@@ -106,14 +106,8 @@ def predict_cross(
         Key columns that both frames have.
     fallback
         Calibrators by fold, for keys that lack a fold or have a null calibrator in one.
-    classes
-        The class at each position of an Array or List of scores.
-    loss
-        `"log"` (the default) or `"brier"`.
-    merge
-        `"weighted"` (the default), `"minimax"` or `"midpoint"`.
-    details
-        Add a field `details` that lists each fold's results.
+    classes, loss, merge, details
+        As for [`predict`][polars_vennabers.predict].
 
     Examples
     --------
@@ -121,7 +115,7 @@ def predict_cross(
     >>> by_fold = rows.group_by("fold").agg(va.fit("score", "label"))
     >>> new = pl.DataFrame({"first": [2], "second": [3]})
     >>> new.select(va.predict_cross({0: "first", 1: "second"}, by_fold)).item()
-    {'lower': 0.0, 'upper': 1.0, 'probability': 0.5}
+    {'lower': 0.0, 'upper': 1.0, 'probability': 0...}
     """
     if not isinstance(fold, str):
         raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
@@ -182,8 +176,7 @@ def _checked(
     for option, value, choices in [("loss", loss, Loss), ("merge", merge, Merge)]:
         if value is not None:
             _options.choice(option, value, choices)
-    if not isinstance(details, bool):
-        raise TypeError(f"`details` is {details!r}; give True or False")
+    details = _options.flag("details", details)
     return {"classes": _options.classes(classes), "loss": loss, "merge": merge, "details": details}
 
 

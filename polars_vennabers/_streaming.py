@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from polars_vennabers import _inputs, _passes
-from polars_vennabers._typing import Column, Keys, Label
+from polars_vennabers import _fit, _inputs, _passes
+from polars_vennabers._typing import Column, Keys, Label, Pooled
 
 _BATCH_ROWS = 200_000
 
@@ -18,6 +18,8 @@ def fit_streaming(
     by: Keys | None = None,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
+    pooled: Pooled | None = None,
     min_samples: int = 1,
 ) -> pl.DataFrame:
     """Fit binary calibrators in a few streaming passes, with the bytes that `fit` gives.
@@ -28,7 +30,7 @@ def fit_streaming(
     ----------
     lazy_frame
         A query that gives the same rows, in any order, each time that it runs.
-    score, label, event, weight, min_samples
+    score, label, event, weight, count, pooled, min_samples
         As for [`fit`][polars_vennabers.fit]. Expressions are evaluated over the whole frame, as
         in `with_columns`, and not within each key.
     by
@@ -52,10 +54,11 @@ def fit_streaming(
             "give a LazyFrame, such as `pl.scan_parquet(path)`"
         )
     frame, keys = lazy_frame.lazy(), _passes.key_names(by)
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight)
-    empty_inputs = [_empty(frame, column) for column in inputs]
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    options = _fit.options("binary", inputs, min_samples, event=event, pooled=pooled)
+    empty_inputs = [_empty(frame, column) for column in inputs.columns]
     # Numbered, because one column may serve twice, as key and as label.
-    columns = [*map(pl.col, keys), *inputs]
+    columns = [*map(pl.col, keys), *inputs.columns]
     rows = frame.select(column.alias(str(at)) for at, column in enumerate(columns))
     total = None
 
@@ -77,7 +80,7 @@ def fit_streaming(
     def find_keys() -> pl.DataFrame:
         return frame.select(keys).unique().collect(engine="streaming")
 
-    return _passes.fit(empty_inputs, find_keys if keys else None, run, event, min_samples)
+    return _passes.fit(empty_inputs, find_keys if keys else None, run, options)
 
 
 def _empty(frame: pl.LazyFrame, column: pl.Expr) -> pl.Series:

@@ -9,6 +9,7 @@ Column: TypeAlias = str | pl.Expr | pl.Series
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[Any, Column]
 FoldScores: TypeAlias = Column | Mapping[Any, Scores]
 Calibrators: TypeAlias = pl.DataFrame | Column
+Pooled: TypeAlias = pl.DataFrame | pl.Series
 Keys: TypeAlias = str | Sequence[str]
 Label: TypeAlias = str | int | float | bool
 

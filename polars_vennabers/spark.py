@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 import polars_vennabers as va
-from polars_vennabers import _extras, _native, _options, _passes
-from polars_vennabers._typing import Keys, Label
+from polars_vennabers import _extras, _fit, _inputs, _options, _passes
+from polars_vennabers._typing import Keys, Label, Pooled
 
 with _extras.required("spark"):
     import pyarrow as pa
@@ -28,6 +28,8 @@ def fit(
     by: Keys | None = None,
     event: Label | None = None,
     weight: str | None = None,
+    count: str | None = None,
+    pooled: Pooled | None = None,
     min_samples: int = 1,
 ) -> pl.DataFrame:
     """Fit exact binary calibrators, as [`fit_streaming`][polars_vennabers.fit_streaming] does.
@@ -41,19 +43,25 @@ def fit(
         The sorted keys and a `calibrator` column.
     """
     keys = _passes.key_names(by)
-    inputs = _column_names([score, label, *([] if weight is None else [weight])])
+    inputs = _column_names([score, label, *(name for name in (weight, count) if name is not None)])
+    labelled = _inputs.labelled(pl.col(score), label, weight, count)
+    options = _fit.options("binary", labelled, min_samples, event=event, pooled=pooled)
     empty = _empty(frame, [*keys, *inputs])
     rows = frame.select([_column(name).alias(f"c{at}") for at, name in enumerate(keys + inputs)])
 
     def run(one_pass: _passes.Pass) -> bytes:
         shared = frame.sparkSession.sparkContext.broadcast(one_pass)
 
-        def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def tally(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             report = shared.value.count(map(pl.DataFrame, batches))
             yield pa.record_batch({"report": [report]})
 
-        reports = rows.mapInArrow(count, "report binary").rdd.map(lambda row: bytes(row.report))
-        report = reports.treeAggregate(b"", _merge, _merge)
+        reports = rows.mapInArrow(tally, "report binary").rdd.map(lambda row: bytes(row.report))
+
+        def merge(*both: bytes) -> bytes:
+            return bytes(shared.value.merge(filter(None, both)))
+
+        report = reports.treeAggregate(b"", merge, merge)
         shared.destroy()
         progress.update()
         return report or one_pass.count([])
@@ -63,7 +71,7 @@ def fit(
 
     with _passes.progress("fit", None, " passes") as progress:
         empty_inputs = [empty[name] for name in inputs]
-        return _passes.fit(empty_inputs, find_keys if keys else None, run, event, min_samples)
+        return _passes.fit(empty_inputs, find_keys if keys else None, run, options)
 
 
 def predict(
@@ -167,7 +175,3 @@ def _empty(frame: DataFrame, names: list[str]) -> pl.DataFrame:
     if missing := [name for name in names if name not in frame.columns]:
         raise ValueError(f"the frame has no columns {missing}; choose among {frame.columns}")
     return pl.DataFrame(frame.select([_column(n) for n in dict.fromkeys(names)]).limit(0).toArrow())
-
-
-def _merge(first: bytes, second: bytes) -> bytes:
-    return _native.merge_reports(first, second) if first and second else first or second

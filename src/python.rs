@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3_polars::{PolarsAllocator, PySeries};
 use serde::de::DeserializeOwned;
 
-use crate::calibration::kinds::regression::Moderation;
+use crate::calibration::fit::moderation::Moderation;
 use crate::plugin::fit::passes;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::predict::frame;
@@ -85,13 +85,13 @@ mod _native {
     }
 
     #[pyclass]
-    struct Counter(passes::Counter);
+    struct Counter(Box<dyn passes::Counter>);
 
     #[pymethods]
     impl Counter {
         #[new]
-        fn new(plan: &[u8], keys: Vec<PySeries>, event: Option<String>) -> PyResult<Self> {
-            passes::Counter::new(plan, &unwrapped(keys), event).map(Self).map_err(bad_rows)
+        fn new(plan: &[u8], keys: Vec<PySeries>) -> PyResult<Self> {
+            passes::counter(plan, &unwrapped(keys)).map(Self).map_err(bad_rows)
         }
 
         fn count(
@@ -103,37 +103,39 @@ mod _native {
             py.detach(|| self.0.count(&unwrapped(inputs), unwrapped(keys))).map_err(bad_rows)
         }
 
+        fn absorb(&mut self, py: Python, report: &[u8]) -> PyResult<()> {
+            py.detach(|| self.0.absorb(report)).map_err(bad_rows)
+        }
+
         fn report(&mut self) -> PyResult<Vec<u8>> {
             self.0.report().map_err(bad_rows)
         }
     }
 
-    #[pyfunction]
-    fn merge_reports(first: &[u8], second: &[u8]) -> PyResult<Vec<u8>> {
-        passes::merge_reports(first, second).map_err(bad_rows)
-    }
-
     #[pyclass]
-    struct Fit(passes::Fit);
+    struct Fit(Box<dyn passes::Fit>);
 
     #[pymethods]
     impl Fit {
         #[new]
-        fn new(inputs: Vec<PySeries>, event: Option<String>, min_samples: usize) -> PyResult<Self> {
-            passes::Fit::new(&unwrapped(inputs), event, min_samples).map(Self).map_err(bad_rows)
+        fn new(inputs: Vec<PySeries>, options: &[u8]) -> PyResult<Self> {
+            passes::fit(&unwrapped(inputs), unpickle(options)?).map(Self).map_err(bad_rows)
         }
 
-        fn start(&mut self, groups: usize) -> PyResult<()> {
-            self.0.start(groups).map_err(bad_rows)
+        fn start(&mut self, groups: usize) {
+            self.0.start(groups);
         }
 
-        #[getter]
-        fn plan(&self) -> &[u8] {
-            &self.0.plan
+        fn next_pass(&self) -> PyResult<Option<Vec<u8>>> {
+            self.0.next_pass().map_err(bad_rows)
         }
 
-        fn advance(&mut self, py: Python, report: &[u8]) -> PyResult<Option<PySeries>> {
-            Ok(py.detach(|| self.0.advance(report)).map_err(bad_rows)?.map(PySeries))
+        fn advance(&mut self, py: Python, report: &[u8]) -> PyResult<()> {
+            py.detach(|| self.0.advance(report)).map_err(bad_rows)
+        }
+
+        fn calibrators(&mut self, py: Python) -> PyResult<PySeries> {
+            py.detach(|| self.0.calibrators()).map(PySeries).map_err(bad_rows)
         }
     }
 }

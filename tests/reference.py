@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 
-def refit(scores, labels, weights, score, label):
-    pooled = {score: [label, 1.0]}
+def refit(scores, labels, weights, score, label, weight=1.0):
+    pooled = {score: [label * weight, weight]}
     for s, y, w in zip(scores, labels, weights, strict=True):
         if w > 0:
             point = pooled.setdefault(s, [0.0, 0.0])
@@ -18,9 +18,14 @@ def refit(scores, labels, weights, score, label):
     return isotonic_regression(sums / totals, weights=totals).x[order.index(score)]
 
 
-def pair(scores, labels, score, weights=None):
-    weights = np.ones(len(scores)) if weights is None else weights
-    return tuple(refit(scores, labels, weights, score, label) for label in (0.0, 1.0))
+def pair(scores, labels, score, weights=None, relative=False):
+    """`weights` are counts, unless they are `relative`."""
+    weights = np.ones(len(scores)) if weights is None else np.asarray(weights)
+
+    def inserted(label):
+        return max(weights[np.asarray(labels) == label], default=max(weights)) if relative else 1.0
+
+    return tuple(refit(scores, labels, weights, score, y, inserted(y)) for y in (0.0, 1.0))
 
 
 def merged(pairs, loss):

@@ -50,12 +50,12 @@ def test_platt_is_a_logistic_fit_to_smoothed_targets(rows, weight):
     target = np.where(y, (w[y].sum() + 1) / (w[y].sum() + 2), 1 / (w[~y].sum() + 2))
     theirs = LogisticRegression(C=1e30, tol=1e-13, solver="newton-cholesky")
     theirs.fit(np.r_[x, x], np.repeat([1, 0], len(y)), np.r_[w * target, w * (1 - target)])
-    found = rows.select(va.fit_platt("score", "label", weight=weight)).item()
+    found = rows.select(va.fit_platt("score", "label", count=weight)).item()
     assert (found["slope"], found["intercept"]) == pytest.approx(
         (theirs.coef_.item(), theirs.intercept_.item())
     )
     np.testing.assert_allclose(
-        probabilities(rows, NEW, va.fit_platt, weight=weight),
+        probabilities(rows, NEW, va.fit_platt, count=weight),
         theirs.predict_proba(NEW.to_numpy())[:, 1],
         atol=1e-8,
     )

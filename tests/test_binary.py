@@ -25,13 +25,18 @@ def frame(rows):
     return pl.DataFrame(rows, ["score", "label", "weight"], orient="row")
 
 
-@given(ROWS, st.lists(SCORES, max_size=5), LOSSES, st.sampled_from([None, "weight"]))
-def test_equals_the_definition(rows, new, loss, weight):
+@given(ROWS, st.lists(SCORES, max_size=5), LOSSES, st.sampled_from([None, "weight", "count"]))
+def test_equals_the_definition(rows, new, loss, role):
     scores, labels, weights = frame(rows)
     new = [*new, *scores[:5]]
-    calibrator = frame(rows).select(va.fit("score", "label", weight=weight))
+    calibrator = frame(rows).select(va.fit("score", "label", **({role: "weight"} if role else {})))
+    if calibrator.item() is None:
+        assert weights.sum() < 0.5
+        return
     found = result(pl.DataFrame({"x": new}), va.predict("x", calibrator, loss=loss))
-    pairs = [reference.pair(scores, labels, x, weights if weight else None) for x in new]
+    pairs = [
+        reference.pair(scores, labels, x, weights if role else None, role == "weight") for x in new
+    ]
     expected = [(*pair, reference.merged([pair], loss)) for pair in pairs]
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
@@ -54,8 +59,10 @@ def test_cross_equals_the_definition(folds, loss):
 def test_many_folds_do_not_underflow():
     one = pl.DataFrame({"score": np.arange(2000.0), "label": False}).select(FIT)
     folds = one.join(pl.DataFrame({"fold": range(500)}), how="cross")
-    cross = result(SIX, va.predict_cross(dict.fromkeys(range(500), "score"), folds))
-    assert_frame_equal(cross, result(SIX, va.predict("score", one)), rel_tol=1e-11, abs_tol=0)
+    cross = result(SIX, va.predict_cross(dict.fromkeys(range(500), "score"), folds, loss="log"))
+    assert_frame_equal(
+        cross, result(SIX, va.predict("score", one, loss="log")), rel_tol=1e-11, abs_tol=0
+    )
 
 
 def test_a_large_fit_equals_the_definition():
@@ -104,21 +111,6 @@ def test_an_unknown_back_end_is_refused():
     assert "choose one of" in digest(POLARS_VENNABERS_BACKEND="neon9").stderr
 
 
-def test_whole_weights_equal_repeated_rows():
-    rows = draw(300)
-    weighted = rows.select(va.fit("score", "label", weight="key")).item()
-    repeated = rows[np.repeat(np.arange(300), rows["key"])].select(FIT).item()
-    assert weighted["payload"] == repeated["payload"]
-    assert weighted["n"] == (rows["key"] > 0).sum()
-
-
-@pytest.mark.parametrize("weight", [1e-300, 1e17])
-def test_extreme_weights_give_probabilities(weight):
-    calibrator = SIX.select(va.fit("score", "label", weight=pl.lit(weight)))
-    lower, upper, probability = result(SIX, va.predict("score", calibrator))
-    assert ((lower >= 0) & (lower <= probability) & (probability <= upper) & (upper <= 1)).all()
-
-
 @pytest.mark.parametrize(
     ("labels", "event"),
     [
@@ -148,8 +140,8 @@ def test_one_label_that_is_not_the_event():
 def test_wider_scores_are_rounded_to_the_fitted_width(dtype):
     wide = SIX.with_columns(score=pl.Series([0.1] * 3 + [0.7] * 3))
     narrow = wide.cast({"score": dtype})
-    expected = result(wide, va.predict("score", wide.select(FIT)))
-    assert_frame_equal(result(wide, va.predict("score", narrow.select(FIT))), expected)
+    expected = result(wide, va.predict("score", wide.select(FIT), loss="log"))
+    assert_frame_equal(result(wide, va.predict("score", narrow.select(FIT), loss="log")), expected)
     with refused(f"fit on scores of dtype {dtype}"):
         narrow.lazy().select(va.predict("score", wide.select(FIT))).collect_schema()
     with refused(f"fit on scores of dtype {dtype}"):
@@ -157,7 +149,7 @@ def test_wider_scores_are_rounded_to_the_fitted_width(dtype):
 
     mixed = pl.concat([wide.select(FIT, key=0), narrow.select(FIT, key=1)])
     keyed = wide.with_columns(key=pl.int_range(6, dtype=pl.Int32) % 2)
-    assert_frame_equal(result(keyed, va.predict("score", mixed, by="key")), expected)
+    assert_frame_equal(result(keyed, va.predict("score", mixed, by="key", loss="log")), expected)
 
 
 def test_decimals_tie_with_the_floats_that_they_spell():

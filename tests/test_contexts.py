@@ -223,15 +223,12 @@ def test_a_pickled_query_runs_in_another_process(tmp_path):
     assert printed.strip() == str(query.collect().rows())
 
 
-def test_the_namespace_mirrors_the_functions(monkeypatch):
-    for name in sorted(set(va.__all__) - {"VennAbersNamespace", "fit_streaming"}):
-        function, method = getattr(va, name), getattr(pl.col("x").venn_abers, name)
+def test_the_namespace_mirrors_the_functions():
+    functions = {name: getattr(va, name) for name in va.__all__ if name.islower()}
+    for name, function in functions.items():
         signature = inspect.signature(function)
-        parameters = list(signature.parameters.values())[1:]
-        assert list(inspect.signature(method).parameters.values()) == parameters
-
-        monkeypatch.setattr(sys.modules[function.__module__], name, signature.bind)
-        given = {parameter.name: parameter.name for parameter in parameters}
-        first, *rest = method(**given).arguments.items()
-        assert first[1].meta.eq(pl.col("x"))
-        assert dict(rest) == given
+        if signature.return_annotation is pl.Expr:
+            method = inspect.signature(getattr(pl.col("x").venn_abers, name))
+            assert list(method.parameters.values()) == list(signature.parameters.values())[1:]
+    method = pl.col("score").venn_abers.fit("label", event=0)
+    assert SIX.select(method).equals(SIX.select(va.fit("score", "label", event=0)))

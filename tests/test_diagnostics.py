@@ -99,8 +99,13 @@ def test_results_weights_and_empty_groups(measure):
         == rows.select(measure(pl.col("p").struct["probability"], "label")).rows()
     )
     repeated = rows[np.repeat(np.arange(300), rows["key"])].select(measure("score", "label"))
-    weighted = rows.select(measure("score", "label", weight="w"))
-    assert_frame_equal(weighted, repeated.cast(weighted.schema))
+    for options in (
+        {"weight": "w"},
+        {"count": "w"},
+        {"weight": pl.col("w") / 2, "count": pl.lit(2)},
+    ):
+        weighted = rows.select(measure("score", "label", **options))
+        assert_frame_equal(weighted, repeated.cast(weighted.schema))
     empty = rows.clear().select(measure("score", "label")).rows()
     assert empty == ([([],)] if measure in (va.reliability, va.corp) else [(None,)])
 

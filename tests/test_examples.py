@@ -23,7 +23,7 @@ def test_multiclass_lowers_the_log_loss(capsys):
 
 def test_regression_mends_the_weak_model():
     weak = run("regression")["summary"].row(0, named=True)
-    assert weak["minimax"] == pytest.approx(56, abs=3)
+    assert weak["after"] == pytest.approx(56, abs=3)
     assert weak["before"] > 65
 
 

@@ -37,7 +37,7 @@ def test_equals_the_definition(seed, classes, count, method, loss):
     rows = pl.concat(
         pl.DataFrame({"p": p, "y": y, "w": w, "fold": at}) for at, (p, y, w) in enumerate(folds)
     )
-    fit = va.fit_multiclass("p", "y", method=method, classes=names, weight="w")
+    fit = va.fit_multiclass("p", "y", method=method, classes=names, count="w")
     if count == 1:
         predict = va.predict(pl.Series(new[0]), rows.select(fit), classes=names, loss=loss)
     else:
@@ -59,7 +59,8 @@ def test_equals_the_definition(seed, classes, count, method, loss):
     ],
 )
 def test_every_form_of_scores_agrees(scores, classes, engine):
-    assert_frame_equal(fitted(scores=scores, classes=classes), fitted())
+    both = (fitted(scores=scores, classes=classes), fitted())
+    assert_frame_equal(*(result(PETS, va.predict(CLASSES, one)) for one in both))
     many = pl.concat([draw_pets(70_000, 1)[5:], PETS[7:]], rechunk=False)
     found = result(many, va.predict(scores, fitted(), classes=classes), engine)
     assert_frame_equal(found, result(many, va.predict(CLASSES, fitted())))

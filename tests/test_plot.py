@@ -99,3 +99,13 @@ def test_mistakes_are_named():
         plot.residuals(ROWS, pl.col("score") / 0, "outcome")
     with refused("infinite"):
         plot.decomposition(ROWS, pl.col("score").round(), "label", loss="log")
+
+
+def test_binned_bands_widen_with_uneven_weights_and_ignore_their_scale():
+    def widths(**options):
+        drawn = data(plot.reliability(ROWS, "score", "label", method="binned", **options))
+        return (drawn["band_upper"] - drawn["band_lower"]).drop_nulls()
+
+    assert widths(weight=pl.lit(100)).to_list() == pytest.approx(widths().to_list())
+    assert (widths(count=pl.lit(100)) < widths() / 9).all()
+    assert (widths(weight=pl.col("key") ** 3) > widths()).all()

@@ -24,14 +24,16 @@ def test_gives_the_known_values(name):
             else pl.Series(list(map(float, values)))
         )
 
-    rows = pl.DataFrame({key: case[key] for key in ("label", "weight", "fold") if key in case})
+    published = {"merge": "weighted"} if case["task"] == "regression" else {"loss": "log"}
+    options = published | case["predict"] | named
+    rows = pl.DataFrame({key: case[key] for key in ("label", "count", "fold") if key in case})
     rows = rows.with_columns(score=scores(case["score"]))
     fit = FITS[case["task"]]("score", "label", **case["fit"], **named)
     if "fold" in case:
         new = {fold: scores(values) for fold, values in case["new"].items()}
-        predict = va.predict_cross(new, rows.group_by("fold").agg(fit), **case["predict"], **named)
+        predict = va.predict_cross(new, rows.group_by("fold").agg(fit), **options)
     else:
-        predict = va.predict(scores(case["new"]), rows.select(fit), **case["predict"], **named)
+        predict = va.predict(scores(case["new"]), rows.select(fit), **options)
 
     found = result(pl.DataFrame(), predict)
     for field, values in case["expected"].items():

@@ -41,7 +41,7 @@ def test_a_large_fit_equals_the_definition():
     rows = draw(50_000).with_columns(pl.col("score").round(5))
     scores, outcomes = rows["score", "outcome"].to_numpy().T
     expected = [reference.regression(scores, outcomes, x, "weighted", m=40) for x in scores[:6]]
-    np.testing.assert_allclose(calibrated(rows, m=40)[:6], expected, atol=1e-11)
+    np.testing.assert_allclose(calibrated(rows, "weighted", m=40)[:6], expected, atol=1e-11)
     fit = va.fit_regression("score", "outcome")
     assert_frame_equal(rows.reverse().select(fit), rows.select(fit), check_exact=True)
 
@@ -59,6 +59,13 @@ def test_outcomes_of_any_scale(scale, shift, merge):
     moved = rows.with_columns(pl.col("outcome") * scale + shift)
     found = (calibrated(moved, merge).to_numpy() - shift) / scale
     np.testing.assert_allclose(found, calibrated(rows, merge), atol=1e-12 + 4e-16 * shift / scale)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(2.0**1000, 0), (2.0**-900, 0), (1, 100)])
+def test_the_estimate_follows_a_change_of_units(scale, shift):
+    moved = draw(400).with_columns(pl.col("score", "outcome") * scale + shift)
+    found = (calibrated(moved).to_numpy() - shift) / scale
+    np.testing.assert_allclose(found, calibrated(draw(400)), atol=1e-6)
 
 
 @pytest.mark.parametrize("outcome", [0.1, -1.7e308])

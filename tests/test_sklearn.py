@@ -26,12 +26,9 @@ NAMES = np.array(["setosa", "versicolor", "virginica"])[SPECIES]
 
 
 def expected_failures(estimator):
-    # These compare predictions for the calibration rows, which lie exactly where steps begin.
-    solver = "weighted and repeated rows give models whose scores differ in the last bits"
+    reason = "a weight adds no evidence, and so is not the same as repeating a row"
     return {
-        "check_sample_weight_equivalence_on_dense_data": solver,
-        "check_sample_weight_equivalence_on_sparse_data": solver,
-        "check_methods_subset_invariance": "the last bit of a score depends on the batch size",
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
 
 
@@ -148,7 +145,6 @@ def test_grid_search_over_the_whole_procedure():
 @pytest.mark.parametrize(
     ("model", "y", "params", "message"),
     [
-        (VennAbersRegressor(Ridge()), Y, {"sample_weight": Y}, "no weighted form"),
         (VennAbersRegressor(Ridge(), m=50), Y, {}, "fold 0 on its 40 sample"),
         (
             VennAbersClassifier(KNeighborsClassifier()),

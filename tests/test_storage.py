@@ -10,7 +10,7 @@ from support import CLASSES, FIT, SIX, refused, result, table
 
 import polars_vennabers as va
 
-STORED = Path(__file__).parent / "data" / "format_1"
+DATA = Path(__file__).parent / "data"
 KINDS = {
     "binary": ("score", va.fit("score", "label")),
     "one_vs_one": (CLASSES, va.fit_multiclass(CLASSES, "pet")),
@@ -21,21 +21,65 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_format_1_still_opens(kind):
-    rows, stored = (pl.read_parquet(STORED / f"{name}.parquet") for name in ("rows", kind))
-    scores, fit = KINDS[kind]
-    for calibrator in (stored, rows.select(fit)):
-        found = result(rows, va.predict(scores, calibrator))
-        assert_frame_equal(found, rows[kind].struct.unnest(), rel_tol=1e-12, abs_tol=0)
-    assert_frame_equal(
-        stored.unnest("calibrator").drop("payload"), result(rows, fit).drop("payload")
+def read(name, version=1):
+    return pl.read_parquet(DATA / f"format_{version}" / f"{name}.parquet")
+
+
+def published(kind):
+    return {"regression": {"merge": "weighted"}, "isotonic": {}, "platt": {}}.get(
+        kind, {"loss": "log"}
     )
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_stored_calibrators_give_the_numbers_that_they_gave(kind, version):
+    rows, stored = read("rows", version), read(kind, version)
+    assert stored.item()["payload"][4] == version
+    found = result(rows, va.predict(KINDS[kind][0], stored))
+    assert_frame_equal(found, rows[kind].struct.unnest(), rel_tol=1e-12, abs_tol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_published_mergers_give_what_format_1_gave(kind):
+    rows, (scores, fit) = read("rows"), KINDS[kind]
+    found = result(rows, va.predict(scores, rows.select(fit), **published(kind)))
+    assert_frame_equal(found, rows[kind].struct.unnest(), rel_tol=1e-12, abs_tol=0)
+    assert_frame_equal(read(kind).unnest("calibrator")[:, :-1], result(rows, fit)[:, :-1])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_formats_share_a_frame(kind):
+    rows, scores = read("rows"), KINDS[kind][0]
+    old, new = (read(kind, version).select("calibrator", key=version) for version in (1, 2))
+    rows = rows.with_columns(key=pl.int_range(pl.len()) % 2 + 1)
+    details = {"details": bool(published(kind))}
+
+    def cross(frame, **options):
+        folds = frame.join(pl.DataFrame({"fold": [0, 1]}), how="cross")
+        return va.predict_cross({0: scores, 1: scores}, folds, **details, **options)
+
+    for predict in (lambda frame, **by: va.predict(scores, frame, **details, **by), cross):
+        both = result(rows, predict(pl.concat([old, new]), by="key"))
+        for key, alone in [(1, old), (2, new)]:
+            own = rows["key"] == key
+            assert_frame_equal(both.filter(own), result(rows.filter(own), predict(alone)))
+
+    mixed = pl.concat([old, new]).rename({"key": "fold"})
+    merges = ({}, published(kind))
+    assert_frame_equal(
+        *(result(rows, va.predict_cross({1: scores, 2: scores}, mixed, **m)) for m in merges)
+    )
+
+
+def test_format_1_cannot_be_pooled():
+    with refused("`pooled` has format 1"):
+        SIX.select(va.fit("score", "label", pooled=read("binary")))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_survives_parquet_ipc_and_pickle(kind):
-    rows, (scores, fit) = pl.read_parquet(STORED / "rows.parquet"), KINDS[kind]
+    rows, (scores, fit) = read("rows"), KINDS[kind]
     fitted = (
         rows.group_by("key")
         .agg(calibrator=fit)
@@ -54,7 +98,7 @@ def test_survives_parquet_ipc_and_pickle(kind):
 
 def test_the_layout_is_as_documented():
     payload = SIX.select(FIT).item()["payload"]
-    assert struct.unpack_from("<4sHBIB", payload) == (b"VNAB", 1, 1, 1, 64)
+    assert struct.unpack_from("<4sHBIB", payload) == (b"VNAB", 2, 1, 1, 64)
     (count,) = struct.unpack_from("<I", payload, 12)
     lower = table(SIX, va.steps(FIT)).unique("lower", keep="first", maintain_order=True)
     assert list(struct.iter_unpack("<dd", payload[16 : 16 + 16 * count])) == lower[:, :2].rows()
@@ -78,8 +122,8 @@ def test_damage_is_refused_even_after_the_intact_payload_was_cached():
 
 def test_newer_formats_and_foreign_payloads_are_refused():
     payload = SIX.select(FIT).item()["payload"]
-    with refused("format version 2.*upgrade"):
-        va.predict("score", with_payload(payload[:4] + b"\2" + payload[5:]))
+    with refused("format version 3.*upgrade"):
+        va.predict("score", with_payload(payload[:4] + b"\3" + payload[5:]))
     with refused("kind or classes"):
         va.predict(
             "score", with_payload(SIX.select(va.fit_platt("score", "label")).item()["payload"])

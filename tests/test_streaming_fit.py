@@ -52,8 +52,8 @@ def test_no_rows_give_a_null_calibrator():
 
 
 def test_rows_that_change_between_passes_are_refused():
-    sizes = iter([6, 5])
-    changing = pl.defer(lambda: SIX.head(next(sizes)), schema=SIX.schema)
+    sizes = iter([6000, 5999])
+    changing = pl.defer(lambda: draw(6000).head(next(sizes)), schema=draw(1).schema)
     with refused("counts differ between passes"):
         va.fit_streaming(changing, "score", "label")
 

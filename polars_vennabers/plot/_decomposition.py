@@ -19,6 +19,7 @@ def decomposition(
     by: Keys | None = None,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     loss: Loss = "brier",
 ) -> Any:
     """Place each model by its miscalibration and discrimination; the top left is best.
@@ -31,10 +32,10 @@ def decomposition(
     altair.TopLevelMixin
         The chart.
     """
-    compared = Comparison(frame, probability, label, weight, by)
+    compared = Comparison(frame, probability, label, by, weight=weight, count=count)
     table = compared.table(
         lambda p: va.corp_decomposition(
-            p, compared.label, event=event, weight=compared.weight, loss=loss
+            p, compared.label, event=event, loss=loss, **compared.weights
         )
     )
     if endless := table.filter(pl.col("score").is_infinite())["series"].unique().to_list():

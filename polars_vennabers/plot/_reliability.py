@@ -25,6 +25,7 @@ def reliability(
     by: Keys | None = None,
     event: Label | None = None,
     weight: Column | None = None,
+    count: Column | None = None,
     method: _Method = "corp",
     bins: int | None = None,
     bands: Band | None = "consistency",
@@ -40,7 +41,7 @@ def reliability(
         Held-out rows.
     probability
         One column or result, or a list or mapping of up to eight to overlay.
-    label, event, weight
+    label, event, weight, count
         As for [`brier_score`][polars_vennabers.brier_score].
     by
         Key columns. Each segment, and each class of a multiclass result, gets a panel.
@@ -62,8 +63,8 @@ def reliability(
         _options.choice("bands", bands, Band)
     if bins is not None and method == "corp":
         raise ValueError('`bins` does not apply to a CORP curve; add `method="binned"`')
-    compared = Comparison(frame, probability, label, weight, by)
-    common: dict[str, Any] = {"label": compared.label, "event": event, "weight": compared.weight}
+    compared = Comparison(frame, probability, label, by, weight=weight, count=count)
+    common: dict[str, Any] = {"label": compared.label, "event": event, **compared.weights}
 
     histogram = compared.table(lambda p: va.reliability(p, **common, bins=_HISTOGRAM_BINS))
     if method == "corp":
@@ -80,6 +81,9 @@ def reliability(
         )
         curve = curve.rename({"mean_probability": "probability", "event_rate": "estimate"})
         if bands is not None:
+            curve = curve.join(
+                _units(compared, common), on=["series", "panel"], maintain_order="left"
+            )
             curve = curve.with_columns(_binomial_band(bands, _options.fraction("level", level)))
     bars = _bars(histogram)
     curve = _thinned(curve, _layout.MAX_ROWS - bars.height)
@@ -116,16 +120,37 @@ def _rounded(probability: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return probability.cast(pl.Float64).clip(1e-12).round_sig_figs(3)
 
 
+def _units(compared: Comparison, common: dict[str, Any]) -> pl.DataFrame:
+    """Give the weight that is worth one row of evidence, among events and among the others."""
+    weight = common.get("weight", pl.lit(1.0)).cast(pl.Float64)
+    plain, squared = (
+        compared.table(lambda p, w=w: va.reliability(p, **{**common, "weight": w}, bins=1))  # type: ignore[misc]
+        for w in (weight, weight**2)
+    )
+    ratio = squared["count"] / plain["count"]
+    event = ratio * squared["event_rate"] / plain["event_rate"]
+    other = ratio * (1 - squared["event_rate"]) / (1 - plain["event_rate"])
+    units = {
+        "event_unit": event.fill_nan(None).fill_null(ratio),
+        "other_unit": other.fill_nan(None).fill_null(ratio),
+    }
+    return plain.select("series", "panel", **units)
+
+
 def _binomial_band(bands: Band, level: float) -> list[pl.Expr]:
-    z, count = NormalDist().inv_cdf((1 + level) / 2), pl.col("count")
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    rate = pl.col("probability" if bands == "consistency" else "estimate")
+    # The band is found among effective rows, and weighted again.
+    event, other = pl.col("event_unit"), pl.col("other_unit")
+    events = pl.col("count") * rate / event
+    rows = events + pl.col("count") * (1 - rate) / other
     # Adding z² rows, half of them events, keeps a confidence band open at rates of 0 and 1.
     added = 0.0 if bands == "consistency" else z * z
-    rate = pl.col("probability" if bands == "consistency" else "estimate")
-    centre = (rate * count + added / 2) / (count + added)
-    reach = z * (centre * (1 - centre) / (count + added)).sqrt()
+    centre = (events + added / 2) / (rows + added)
+    reach = z * (centre * (1 - centre) / (rows + added)).sqrt()
+    ends = {"band_lower": (centre - reach).clip(0), "band_upper": (centre + reach).clip(0, 1)}
     return [
-        (centre - reach).clip(0).alias("band_lower"),
-        (centre + reach).clip(0, 1).alias("band_upper"),
+        (end * event / (end * event + (1 - end) * other)).alias(name) for name, end in ends.items()
     ]
 
 
@@ -146,4 +171,6 @@ def _thinned(curve: pl.DataFrame, rows: int) -> pl.DataFrame:
     """Keep the first and last point in each of as many cells as `rows` allows."""
     cells = min(200, rows // (2 * curve.select("series", "panel").n_unique()) - 1)
     cell = pl.struct("series", "panel", (pl.col("probability") * cells).floor())
-    return curve.filter(cell.is_first_distinct() | cell.is_last_distinct()).drop("count")
+    return curve.filter(cell.is_first_distinct() | cell.is_last_distinct()).drop(
+        "count", "event_unit", "other_unit", strict=False
+    )

@@ -37,7 +37,7 @@ def residuals(
         The chart.
     """
     bins = _options.integer("bins", bins, high=100)
-    compared = Comparison(frame, prediction, outcome, None, by)
+    compared = Comparison(frame, prediction, outcome, by)
     table = pl.concat(_binned(compared, series, bins) for series in compared.models)
     if table.is_empty():
         raise ValueError("there is no row with both a prediction and an outcome; check for nulls")

@@ -1,7 +1,7 @@
 """Running an aggregation for each model and segment."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -25,13 +25,15 @@ class Comparison:
     """The models and segments that a chart compares."""
 
     def __init__(
-        self, frame: Frame, models: Models, label: Column, weight: Column | None, by: Keys | None
+        self, frame: Frame, models: Models, label: Column, by: Keys | None, **weights: Column | None
     ) -> None:
         if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
             raise TypeError("`frame` is no Polars frame; convert it, as with `pl.from_pandas`")
         self.frame, keys = frame.lazy(), _options.keys(by)
         self.label = column("label", label)
-        self.weight = None if weight is None else column("weight", weight)
+        self.weights: dict[str, Any] = {
+            role: column(role, given) for role, given in weights.items() if given is not None
+        }
         if isinstance(models, Mapping):
             self.models = {str(name): column("models", item) for name, item in models.items()}
         else:

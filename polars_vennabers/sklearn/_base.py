@@ -1,16 +1,18 @@
 """What both estimators do: train a model for each fold, and calibrate it on the rows left out."""
 
 from abc import ABC, abstractmethod
+from inspect import Parameter, signature
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import model_selection
+from sklearn import get_config, model_selection
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 import polars_vennabers as va
 
@@ -44,6 +46,18 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
     @abstractmethod
     def _scores(self, model: Any, X: Any) -> pl.Series:
         """Score rows with one fold's model."""
+
+    def _weighted(
+        self, known: pl.DataFrame, sample_weight: Any, params: dict[str, Any]
+    ) -> tuple[pl.DataFrame, str | None]:
+        """Add any weights to the rows and to the model's `params`, and name their column."""
+        if sample_weight is None:
+            return known, None
+        weights = column_or_1d(sample_weight, dtype=np.float64)
+        check_consistent_length(known, weights)
+        if not isinstance(self.estimator, FrozenEstimator):
+            params[_weight_parameter(self.estimator)] = weights
+        return known.with_columns(weight=weights), "weight"
 
     def _fit_folds(
         self,
@@ -159,3 +173,16 @@ def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int, needed: int) -> pl.D
             "use fewer folds, or drop the rows whose weight is zero"
         )
     return calibrator
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    parameters = signature(estimator.fit).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters):
+        return "sample_weight"
+    raise ValueError(
+        f"{type(estimator).__name__} takes no `sample_weight`; leave it out, or fit the model "
+        "yourself and pass it as a FrozenEstimator to weigh only the calibration"
+    )

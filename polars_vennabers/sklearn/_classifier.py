@@ -1,18 +1,15 @@
 """Venn-Abers calibration around a classifier."""
 
-from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn import get_config
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.extmath import softmax
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d
 
 import polars_vennabers as va
 from polars_vennabers import _options
@@ -35,7 +32,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
     method
         `"ovo"` or `"ovr"`, for three or more classes.
     loss
-        `"log"` or `"brier"`.
+        A published merger, `"log"` or `"brier"`, in place of the smooth estimate.
     n_jobs
         How many folds are trained at once.
     random_state
@@ -61,7 +58,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         cv: Any = 5,
         calibration_size: float | int | None = None,
         method: Method = "ovo",
-        loss: Loss = "log",
+        loss: Loss | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -82,7 +79,8 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         `groups` goes to the splitter and `fit_params` to the model.
         """
         _options.choice("method", self.method, Method)
-        _options.choice("loss", self.loss, Loss)
+        if self.loss is not None:
+            _options.choice("loss", self.loss, Loss)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         frozen = isinstance(self.estimator, FrozenEstimator)
@@ -98,13 +96,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         positions = np.searchsorted(self.classes_, y)
         is_binary = len(self.classes_) == 2
         known = pl.DataFrame({"label": positions if is_binary else self._names()[positions]})
-        weight = None
-        if sample_weight is not None:
-            weights = column_or_1d(sample_weight, dtype=np.float64)
-            check_consistent_length(y, weights)
-            known, weight = known.with_columns(weight=weights), "weight"
-            if not frozen:
-                fit_params[_weight_parameter(self.estimator)] = weights
+        known, weight = self._weighted(known, sample_weight, fit_params)
         if is_binary:
             fit = va.fit("score", "label", weight=weight)
         else:
@@ -173,16 +165,3 @@ def _pairwise_shapes(model: Any) -> list[object]:
     model = model.estimator if isinstance(model, FrozenEstimator) else model
     settings = model.get_params().items()
     return [value for name, value in settings if name.endswith("decision_function_shape")]
-
-
-def _weight_parameter(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_parameter(last)}"
-    parameters = signature(estimator.fit).parameters.values()
-    if any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters):
-        return "sample_weight"
-    raise ValueError(
-        f"{type(estimator).__name__} takes no `sample_weight`; leave it out, or fit the model "
-        "yourself and pass it as a FrozenEstimator to weigh only the calibration"
-    )

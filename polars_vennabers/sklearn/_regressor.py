@@ -25,7 +25,8 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
     m, epsilon, bounds
         As for [`fit_regression`][polars_vennabers.fit_regression], within each fold.
     merge
-        `"weighted"`, `"minimax"` or `"midpoint"`.
+        A published merger, `"weighted"`, `"minimax"` or `"midpoint"`, in place of the smooth
+        estimate.
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         m: int | None = None,
         epsilon: float | None = None,
         bounds: tuple[float, float] | None = None,
-        merge: Merge = "weighted",
+        merge: Merge | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -60,21 +61,24 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, **fit_params: Any) -> "VennAbersRegressor":
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> "VennAbersRegressor":
         """Train and calibrate each fold's model.
 
-        `groups` goes to the splitter and `fit_params` to the model. Weights are refused.
+        `sample_weight` reaches the calibrator and the model, or a Pipeline's last step.
+        `groups` goes to the splitter and `fit_params` to the model.
         """
-        if fit_params.pop("sample_weight", None) is not None:
-            raise ValueError(
-                "Venn-Abers regression has no weighted form; leave out `sample_weight`"
-            )
-        _options.choice("merge", self.merge, Merge)
-        fit = va.fit_regression("score", "y", m=self.m, epsilon=self.epsilon, bounds=self.bounds)
+        if self.merge is not None:
+            _options.choice("merge", self.merge, Merge)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
+        known, weight = self._weighted(pl.DataFrame({"y": y}), sample_weight, fit_params)
+        fit = va.fit_regression(
+            "score", "y", m=self.m, epsilon=self.epsilon, bounds=self.bounds, weight=weight
+        )
         moderation = _options.moderation(self.m, self.epsilon, self.bounds)
         needed = _native.fewest_rows(pickle.dumps(moderation))
-        self._fit_folds(X, y, groups, fit_params, pl.DataFrame({"y": y}), fit, needed)
+        self._fit_folds(X, y, groups, fit_params, known, fit, needed)
         self.response_method_ = "predict"
         return self
 

@@ -1,6 +1,6 @@
 //! What can go wrong, and how to mend it.
 
-use super::MAX_TOTAL_WEIGHT;
+use super::MAX_TOTAL_COUNT;
 
 /// What can go wrong with rows that are valid one by one, or with a stored calibrator.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -14,6 +14,8 @@ pub enum Error {
     NewerFormat { found: u16, newest: u16 },
     #[error("one-vs-one takes at most 1,000 classes, found {0}; use one-vs-rest, `method=\"ovr\"`")]
     TooManyClasses(usize),
+    #[error("`pooled` {0}; fit it on all segments with this release, and in the same way as them")]
+    BadParent(&'static str),
     #[error("the result for {0} rows does not fit in memory; sink it from a lazy query")]
     OutOfMemory(usize),
     #[error(
@@ -37,7 +39,7 @@ pub enum Error {
     )]
     OutsideBounds { count: usize, a: f64, b: f64, min: f64, max: f64 },
     #[error(
-        "the weights add up to {0:e}, above the limit of {MAX_TOTAL_WEIGHT:e}; scale them down"
+        "the counts add up to {0:e}, above the limit of {MAX_TOTAL_COUNT:e}; if only their ratios matter, pass them as `weight`"
     )]
     TooHeavy(f64),
     #[error(

@@ -9,8 +9,8 @@ use std::ops::{Add, Neg, Sub};
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
-/// The largest total weight of one group, which keeps fixed-point sums within an `i128`.
-pub const MAX_TOTAL_WEIGHT: f64 = 1e18;
+/// The largest total count of one group, which keeps fixed-point sums within an `i128`.
+pub const MAX_TOTAL_COUNT: f64 = 1e18;
 
 /// The total weight and label sum of some rows: a vector whose slope is their mean label.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +103,8 @@ pub trait BinaryMass: Slope {
     /// One row, from its weight, which is negated for a non-event.
     fn of(signed_weight: f64) -> Self;
     fn non_events(self) -> Self;
+    /// The weight of the non-events and of the events.
+    fn by_label(self) -> [f64; 2];
 }
 
 impl BinaryMass for Counts {
@@ -113,20 +115,35 @@ impl BinaryMass for Counts {
     fn non_events(self) -> Self {
         Self { weight: self.weight - self.sum, sum: 0 }
     }
+
+    fn by_label(self) -> [f64; 2] {
+        [(self.weight - self.sum) as f64, self.sum as f64]
+    }
 }
 
-impl Weighted {
-    pub const UNIT: f64 = (1u128 << 64) as f64;
+const UNIT: f64 = (1u128 << 64) as f64;
+
+/// A positive weight in units of 2⁻⁶⁴.
+pub fn to_fixed(weight: f64) -> i128 {
+    ((weight * UNIT) as i128).max(1)
+}
+
+pub fn from_fixed(weight: i128) -> f64 {
+    weight as f64 / UNIT
 }
 
 impl BinaryMass for Weighted {
     fn of(signed_weight: f64) -> Self {
-        let weight = ((signed_weight.abs() * Self::UNIT) as i128).max(1);
+        let weight = to_fixed(signed_weight.abs());
         Self { weight, sum: if signed_weight > 0.0 { weight } else { 0 } }
     }
 
     fn non_events(self) -> Self {
         Self { weight: self.weight - self.sum, sum: 0 }
+    }
+
+    fn by_label(self) -> [f64; 2] {
+        [self.weight - self.sum, self.sum].map(from_fixed)
     }
 }
 

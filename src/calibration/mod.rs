@@ -14,7 +14,8 @@ pub mod predict;
 pub mod rows;
 #[cfg(test)]
 mod testing;
+pub mod weights;
 pub mod width;
 
 pub use error::{Error, Result};
-pub use mass::MAX_TOTAL_WEIGHT;
+pub use mass::MAX_TOTAL_COUNT;

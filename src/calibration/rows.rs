@@ -1,22 +1,26 @@
 //! Calibration rows, and how they are sorted.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::float::{from_key, to_key};
+use super::mass::to_fixed;
+use super::weights::{Balance, Heaviest, Sums, Weights, rounded};
 
 /// Below this many rows, handing work to another thread costs more than it saves.
 pub const MIN_PARALLEL_FIT: usize = 1 << 15;
 
-/// Rows with binary labels. No score is NaN, and every weight is positive.
+/// Rows with binary labels. No score is NaN.
 #[derive(Debug, Clone, Copy)]
 pub struct Rows<'a> {
     pub scores: &'a [f64],
     pub events: &'a [bool],
-    pub weights: Option<&'a [f64]>,
+    pub weights: Weights<'a>,
 }
 
-impl<'a> Rows<'a> {
+impl Rows<'_> {
     pub fn len(&self) -> usize {
         self.scores.len()
     }
@@ -25,45 +29,74 @@ impl<'a> Rows<'a> {
         self.scores.is_empty()
     }
 
-    pub fn count_events(&self) -> usize {
-        self.events.iter().filter(|&&event| event).count()
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let weights = self.weights.slice(rows.clone());
+        Self { scores: &self.scores[rows.clone()], events: &self.events[rows], weights }
     }
 
-    pub fn weight(&self, row: usize) -> f64 {
-        self.weights.map_or(1.0, |weights| weights[row])
+    pub fn heaviest(&self) -> Heaviest {
+        let Some(weights) = self.weights.weights else { return Heaviest::EQUAL };
+        let mut heaviest = [0f64; 2];
+        for (&weight, &event) in weights.iter().zip(self.events) {
+            heaviest = [
+                heaviest[0].max(weight * f64::from(!event)),
+                heaviest[1].max(weight * f64::from(event)),
+            ];
+        }
+        Heaviest(heaviest)
     }
 
-    pub fn total_weight(&self) -> f64 {
-        self.weights.map_or(self.len() as f64, |weights| weights.iter().sum())
+    /// Of non-events and of events.
+    pub fn sums(&self, heaviest: Heaviest) -> [Sums; 2] {
+        if self.weights.is_plain() {
+            let in_bytes = |flags: &[bool]| flags.iter().map(|&event| u8::from(event)).sum::<u8>();
+            let events: usize =
+                self.events.chunks(128).map(|flags| usize::from(in_bytes(flags))).sum();
+            return [self.len() - events, events].map(Sums::of_plain);
+        }
+        let mut sums = [Sums::default(); 2];
+        for (row, &event) in self.events.iter().enumerate() {
+            sums[usize::from(event)].add_row(self.relative(row, heaviest), self.weights.count(row));
+        }
+        sums
     }
 
-    /// The row's weight, negated for a non-event.
+    pub fn balance(&self) -> Balance {
+        let heaviest = self.heaviest();
+        Balance { heaviest, sums: self.sums(heaviest) }
+    }
+
+    /// The row's weight as a share of the heaviest of its label.
     #[inline]
-    pub(crate) fn signed_weight(&self, row: usize) -> f64 {
+    pub fn relative(&self, row: usize, heaviest: Heaviest) -> f64 {
+        self.weights.weight(row) / heaviest.0[usize::from(self.events[row])]
+    }
+
+    /// The row's relative weight times its count, negated for a non-event.
+    #[inline]
+    pub(super) fn signed_mass(&self, row: usize, heaviest: Heaviest) -> f64 {
+        let mass = (self.relative(row, heaviest) * self.weights.count(row)).max(f64::MIN_POSITIVE);
         // Through the sign bit, because a branch on the label cannot be predicted.
-        f64::from_bits(self.weight(row).to_bits() | u64::from(!self.events[row]) << 63)
+        f64::from_bits(mass.to_bits() | u64::from(!self.events[row]) << 63)
     }
 
-    pub(crate) fn case(&self, row: usize) -> Case {
-        Case::new(self.scores[row], self.signed_weight(row))
-    }
-
-    pub(crate) fn sorted(&self) -> Vec<Case> {
-        sorted((0..self.len()).map(|row| self.case(row)).collect())
+    pub(super) fn sorted(&self, heaviest: Heaviest) -> Vec<Case> {
+        let case = |(row, &score)| Case::new(score, self.signed_mass(row, heaviest));
+        sorted(self.scores.iter().enumerate().map(case).collect())
     }
 
     /// One point per distinct score, in order.
-    pub(crate) fn pooled(&self) -> Vec<Point> {
+    pub(super) fn pooled(&self, heaviest: Heaviest) -> Vec<Point> {
         let pool = |ties: &mut [Case]| {
             // Floating-point sums need a fixed order to be reproducible.
             ties.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
             Point {
                 score: ties[0].score(),
                 weight: ties.iter().map(|case| case.value.abs()).sum(),
-                events: ties.iter().map(|case| case.value.max(0.0)).sum(),
+                total: ties.iter().map(|case| case.value.max(0.0)).sum(),
             }
         };
-        self.sorted().chunk_by_mut(Case::ties).map(pool).collect()
+        self.sorted(heaviest).chunk_by_mut(Case::ties).map(pool).collect()
     }
 }
 
@@ -72,15 +105,21 @@ impl<'a> Rows<'a> {
 pub struct ClassRows<'a> {
     pub scores: &'a [&'a [f64]],
     pub labels: &'a [u32],
-    pub weights: Option<&'a [f64]>,
+    pub weights: Weights<'a>,
 }
 
 impl ClassRows<'_> {
     /// The number of rows of each class.
     pub fn members(&self) -> Vec<usize> {
         let mut members = vec![0; self.scores.len()];
-        self.labels.iter().for_each(|&label| members[label as usize] += 1);
-        members
+        for (row, &label) in self.labels.iter().enumerate() {
+            members[label as usize] += to_fixed(self.weights.count(row));
+        }
+        members.into_iter().map(rounded).collect()
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = f64> + Clone {
+        self.scores.iter().map(move |column| column[row])
     }
 
     /// Applies `f` to each class as a binary problem.
@@ -99,25 +138,27 @@ impl ClassRows<'_> {
 pub struct OutcomeRows<'a> {
     pub scores: &'a [f64],
     pub outcomes: &'a [f64],
+    pub weights: Weights<'a>,
 }
 
-/// The rows that share a score.
+/// The rows at or around one score.
 #[derive(Debug, Clone, Copy)]
 pub struct Point {
     pub score: f64,
     pub weight: f64,
-    pub events: f64,
+    /// The weighted sum of their labels.
+    pub total: f64,
 }
 
-/// A row ready for sorting. Its value is a signed weight, or a regression outcome.
+/// A row ready for sorting. Its value is a signed mass, a regression outcome, or a sum of rows.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Case {
-    key: i64,
-    pub value: f64,
+pub struct Case<V = f64> {
+    pub(super) key: i64,
+    pub(super) value: V,
 }
 
-impl Case {
-    pub fn new(score: f64, value: f64) -> Self {
+impl<V> Case<V> {
+    pub fn new(score: f64, value: V) -> Self {
         Self { key: to_key(score), value }
     }
 
@@ -130,7 +171,7 @@ impl Case {
     }
 }
 
-pub(crate) fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
+pub(super) fn sorted<V: Send>(mut cases: Vec<Case<V>>) -> Vec<Case<V>> {
     if cases.len() < MIN_PARALLEL_FIT {
         cases.sort_unstable_by_key(|case| case.key);
     } else {

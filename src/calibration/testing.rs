@@ -5,10 +5,11 @@ use proptest::test_runner::RngSeed;
 
 use super::Error;
 use super::fit::steps::Staircase;
-use super::kinds::{self, Calibrator, Fit, FitOptions};
+use super::kinds::{self, Calibrator, Fit, FitOptions, Kind};
 use super::lookup::Backend;
 use super::predict::{Merge, Models, Output, Predictor, Task};
 use super::rows::{ClassRows, OutcomeRows, Rows};
+use super::weights::Weights;
 use super::width::Width;
 
 pub fn config() -> ProptestConfig {
@@ -16,8 +17,8 @@ pub fn config() -> ProptestConfig {
 }
 
 /// The isotonic fit at a new row, by pooling adjacent violators among `(score, label, weight)`.
-pub fn isotonic_at(cases: &[(f64, f64, f64)], score: f64, label: f64) -> f64 {
-    let mut cases = [cases, &[(score, label, 1.0)]].concat();
+pub fn isotonic_at(cases: &[(f64, f64, f64)], new @ (score, ..): (f64, f64, f64)) -> f64 {
+    let mut cases = [cases, &[new]].concat();
     cases.sort_by(|a, b| a.0.partial_cmp(&b.0).unwrap());
     let mut blocks: Vec<(f64, f64, f64)> = Vec::new();
     for ties in cases.chunk_by(|a, b| a.0 == b.0) {
@@ -64,70 +65,107 @@ pub fn shape() -> impl Strategy<Value = fn(f64) -> f64> {
 pub struct Sample {
     pub scores: Vec<f64>,
     pub events: Vec<bool>,
+    pub outcomes: Vec<f64>,
     pub weights: Option<Vec<f64>>,
+    pub counts: Option<Vec<f64>>,
 }
 
 impl Sample {
     pub fn any(max_rows: usize) -> impl Strategy<Value = Self> {
+        Self::shaped(max_rows, shape())
+    }
+
+    pub fn shaped(
+        max_rows: usize,
+        shape: impl Strategy<Value = fn(f64) -> f64>,
+    ) -> impl Strategy<Value = Self> {
         let rates: Vec<fn(f64) -> f64> =
             vec![|u| u, |u| 1.0 - u, |u| u.round(), |u| u / 20.0, |_| 0.5, |_| 0.0, |_| 1.0];
-        let draws = prop::collection::vec((0.0..1.0, 0.0..1.0, 0.01..4.0f64), 0..max_rows);
-        (draws, shape(), prop::sample::select(rates), 0..4).prop_map(
-            |(draws, shape, rate, kind)| {
-                let weights = draws.iter().map(|&(.., w)| if kind == 0 { w.ceil() } else { w });
+        let row = (0.0..1.0, 0.0..1.0f64, 0.01..4.0f64, 0.01..4.0f64);
+        let draws = prop::collection::vec(row, 0..max_rows);
+        (draws, shape, prop::sample::select(rates), 0..3, 0..4).prop_map(
+            |(draws, shape, rate, weighed, counted)| {
+                let counts = draws.iter().map(|&(.., c)| if counted == 0 { c.ceil() } else { c });
                 Self {
                     scores: draws.iter().map(|&(u, ..)| shape(u)).collect(),
-                    events: draws.iter().map(|&(u, v, _)| v < rate(u)).collect(),
-                    weights: (kind < 2).then(|| weights.collect()),
+                    events: draws.iter().map(|&(u, v, ..)| v < rate(u)).collect(),
+                    outcomes: draws
+                        .iter()
+                        .map(|&(u, v, ..)| rate(u) + (2.0 * v - 1.0).powi(3))
+                        .collect(),
+                    weights: (weighed == 0).then(|| draws.iter().map(|draw| draw.2).collect()),
+                    counts: (counted < 2).then(|| counts.collect()),
                 }
             },
         )
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows { scores: &self.scores, events: &self.events, weights: self.weights.as_deref() }
+        let weights = Weights { weights: self.weights.as_deref(), counts: self.counts.as_deref() };
+        Rows { scores: &self.scores, events: &self.events, weights }
     }
 
     pub fn cases(&self) -> Vec<(f64, f64, f64)> {
-        let case =
-            |row: usize| (self.scores[row], self.events[row].into(), self.rows().weight(row));
+        let case = |row: usize| {
+            (self.scores[row], self.events[row].into(), self.rows().weights.total(row))
+        };
         (0..self.scores.len()).map(case).collect()
     }
-}
 
-/// Small calibrators of every kind.
-pub fn calibrators() -> impl Strategy<Value = Calibrator> {
-    let samples = Sample::any(12).prop_filter("too few rows", |sample| sample.scores.len() > 2);
-    (samples, prop::sample::select(kinds::ALL)).prop_map(|(sample, kind)| {
-        let finite: Vec<f64> = sample.scores.iter().map(|s| s.clamp(f64::MIN, f64::MAX)).collect();
-        let scores = if kind.refuses.is_some() { &finite } else { &sample.scores };
-        let (rows, options) = (Rows { scores, ..sample.rows() }, FitOptions::default());
+    /// The weight of the heaviest row of a label, or else of all rows.
+    pub fn inserted_weight(&self, label: Option<bool>) -> f64 {
+        let own = (0..self.scores.len())
+            .filter(|&row| label.is_none_or(|label| label == self.events[row]));
+        let heaviest = own.map(|row| self.rows().weights.weight(row)).reduce(f64::max);
+        heaviest.unwrap_or_else(|| label.map_or(1.0, |_| self.inserted_weight(None)))
+    }
+
+    pub fn is_enough(&self) -> bool {
+        self.rows().weights.rows(0..self.scores.len()) > 2
+    }
+
+    pub fn fit(&self, kind: &'static Kind) -> Calibrator {
+        let options = FitOptions::default();
+        let finite: Vec<f64> = self.scores.iter().map(|s| s.clamp(f64::MIN, f64::MAX)).collect();
+        let scores = if (kind.refuses)(&options).is_some() { &finite } else { &self.scores };
+        let weights = self.rows().weights;
         let fitted = match kind.fit {
-            Fit::Events(fit) => fit(rows, &options),
-            Fit::Outcomes(fit) => fit(OutcomeRows { scores, outcomes: &finite }, &options),
+            Fit::Events(fit) => fit(Rows { scores, ..self.rows() }, &options),
+            Fit::Outcomes(fit) => {
+                fit(OutcomeRows { scores, outcomes: &self.outcomes, weights }, &options)
+            }
             Fit::Classes { fit, .. } => {
                 let sizes: Vec<f64> = finite.iter().map(|score| score.abs()).collect();
-                let labels: Vec<u32> = sample.events.iter().map(|&event| event.into()).collect();
+                let labels: Vec<u32> = self.events.iter().map(|&event| event.into()).collect();
                 let scores = [&vec![0.5; sizes.len()][..], &sizes, &sizes];
-                fit(ClassRows { scores: &scores, labels: &labels, weights: rows.weights }, &options)
+                fit(ClassRows { scores: &scores, labels: &labels, weights }, &options)
             }
         };
         let classes = ["a", "é", ""].map(String::from);
         let classes = if kind.is_multiclass() { classes.to_vec() } else { Vec::new() };
         let widths = vec![Width::Double; classes.len().max(1)];
-        Calibrator { kind, classes, widths, map: fitted.unwrap().map }
+        Calibrator { kind, classes, widths, map: fitted.unwrap().unwrap().map }
+    }
+}
+
+/// Small calibrators of every kind, with outcomes as awkward as their scores.
+pub fn calibrators() -> impl Strategy<Value = Calibrator> {
+    let samples = Sample::any(12).prop_filter("too few rows", Sample::is_enough);
+    (samples, prop::sample::select(kinds::ALL)).prop_map(|(sample, kind)| {
+        let outcomes = sample.scores.iter().map(|score| score.clamp(f64::MIN, f64::MAX)).collect();
+        Sample { outcomes, ..sample }.fit(kind)
     })
 }
 
 /// The default result columns, with every class at the same `scores`.
 pub fn predictions(calibrator: Calibrator, scores: &[f64]) -> Vec<Vec<f64>> {
     let (kind, columns) = (calibrator.kind, calibrator.widths.len());
-    let merge = Merge::default_for(kind);
-    let task = Task { kind, merge, folds: 1, columns, backend: Backend::Portable };
-    let model = [Predictor::new(calibrator, merge, 1).into()];
+    let merge = Merge::default_for(kind, calibrator.map.guide().is_some());
+    let predictor = Predictor::new(calibrator, merge, 1);
+    let task = Task { kind, style: predictor.style, folds: 1, columns, backend: Backend::Portable };
     let output =
         Output { task, rows: scores.len(), details: false, piece: 1 << 20, parallel: false };
-    let scores = vec![scores; columns];
+    let (model, scores) = ([predictor.into()], vec![scores; columns]);
     output
         .fill(|piece| Ok::<_, Error>((piece.write(Models::Shared(&model), &scores), ())))
         .unwrap()

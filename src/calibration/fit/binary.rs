@@ -1,26 +1,63 @@
 //! The Venn-Abers bounds of binary labels.
 
-use super::buckets;
-use super::diagram::Diagram;
+use super::prune::{self, Heavy, Pruned};
 use super::steps::{Bounds, Staircase};
-use crate::calibration::mass::{BinaryMass, Counts, Weighted};
-use crate::calibration::rows::Rows;
+use crate::calibration::mass::{BinaryMass, Counts};
+use crate::calibration::rows::{Point, Rows};
+use crate::calibration::weights::Balance;
 
-pub fn fit(rows: Rows) -> Bounds {
-    match rows.weights {
-        None => bounds(&buckets::diagram::<Counts>(rows)),
-        Some(_) => bounds(&buckets::diagram::<Weighted>(rows)),
+/// The bounds of some rows, and what a guide needs to know of them.
+#[derive(Debug)]
+pub struct Survey {
+    pub bounds: Bounds,
+    /// In effective rows.
+    pub points: Vec<Point>,
+    /// The lowest and highest score.
+    pub ends: [f64; 2],
+    pub balance: Balance,
+}
+
+impl Survey {
+    /// For at least one row.
+    pub fn of(rows: Rows) -> Self {
+        match rows.weights.is_plain() {
+            true => prune::in_memory::<Counts>(rows).into(),
+            false => prune::in_memory::<Heavy>(rows).into(),
+        }
     }
 }
 
-pub(super) fn bounds<M: BinaryMass>(diagram: &Diagram<M>) -> Bounds {
-    let hull = diagram.hull();
-    // Huge weights must not round a bound to certainty, whose odds are infinite.
-    let below_one = |block: M| block.slope().min(1f64.next_down());
-    Bounds {
-        lower: Staircase::lower(diagram, &hull, M::of(-1.0), below_one),
-        upper: Staircase::upper(diagram, &hull, M::of(1.0), M::slope),
+impl<M: BinaryMass> From<Pruned<M>> for Survey {
+    fn from(Pruned { diagram, cells, ends, balance }: Pruned<M>) -> Self {
+        // Scaling one label's weights moves no block of an isotonic fit, only its odds.
+        let odds = balance.heaviest.odds();
+        let rate = |block: M| match block.by_label() {
+            _ if odds == 1.0 => block.slope(),
+            [non_events, events] => odds * events / (odds * events + non_events),
+        };
+        // Huge counts must not round a bound to certainty, whose odds are infinite.
+        let below_one = |block: M| rate(block).min(1f64.next_down());
+        let hull = diagram.hull();
+        let lower = Staircase::lower(&diagram, &hull, M::of(-1.0), below_one);
+        let upper = Staircase::upper(&diagram, &hull, M::of(1.0), rate);
+
+        let per_unit = balance.sums.map(|sums| sums.unit().recip());
+        let point = |&(score, mass): &(f64, M)| {
+            let [non_events, events] = mass.by_label();
+            let total = events * per_unit[1];
+            Point { score, weight: non_events * per_unit[0] + total, total }
+        };
+        Self {
+            bounds: Bounds { lower, upper },
+            points: cells.iter().map(point).collect(),
+            ends,
+            balance,
+        }
     }
+}
+
+pub fn fit(rows: Rows) -> Bounds {
+    if rows.is_empty() { Bounds::unknown() } else { Survey::of(rows).bounds }
 }
 
 #[cfg(test)]
@@ -29,6 +66,7 @@ mod tests {
 
     use super::*;
     use crate::calibration::testing::{Sample, at, config, isotonic_at, probes};
+    use crate::calibration::weights::Weights;
 
     proptest! {
         #![proptest_config(config())]
@@ -37,27 +75,21 @@ mod tests {
         fn equals_the_definition(sample in Sample::any(40)) {
             let bounds = fit(sample.rows());
             let cases = sample.cases();
+            let [non_event, event] = [false, true].map(|label| sample.inserted_weight(Some(label)));
             for score in probes(&sample.scores) {
-                prop_assert!((at(&bounds.lower, score) - isotonic_at(&cases, score, 0.0)).abs() < 1e-12);
-                prop_assert!((at(&bounds.upper, score) - isotonic_at(&cases, score, 1.0)).abs() < 1e-12);
+                let lower = isotonic_at(&cases, (score, 0.0, non_event));
+                let upper = isotonic_at(&cases, (score, 1.0, event));
+                prop_assert!((at(&bounds.lower, score) - lower).abs() < 1e-12);
+                prop_assert!((at(&bounds.upper, score) - upper).abs() < 1e-12);
             }
         }
 
         #[test]
-        fn pruning_changes_nothing(sample in Sample::any(3000), size in 1..20usize) {
-            let rows = sample.rows();
-            let pruned = match rows.weights {
-                None => bounds(&buckets::pruned::<Counts>(rows, size)),
-                Some(_) => bounds(&buckets::pruned::<Weighted>(rows, size)),
-            };
-            prop_assert_eq!(pruned, fit(rows));
-        }
-
-        #[test]
-        fn unit_weights_change_nothing(sample in Sample::any(200)) {
-            let ones = vec![1.0; sample.scores.len()];
+        fn equal_weights_and_unit_counts_change_nothing(sample in Sample::any(200)) {
+            let [sevens, ones] = [7.0, 1.0].map(|value| vec![value; sample.scores.len()]);
             let with = |weights| fit(Rows { weights, ..sample.rows() });
-            prop_assert_eq!(with(Some(&ones)), with(None));
+            let given = Weights { weights: Some(&sevens), counts: Some(&ones) };
+            prop_assert_eq!(with(given), with(Weights::default()));
         }
 
         #[test]

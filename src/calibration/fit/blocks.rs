@@ -1,9 +1,10 @@
 //! The blocks of the plain isotonic fit.
 
-use super::buckets;
 use super::diagram::Diagram;
-use crate::calibration::mass::{BinaryMass, Counts, Scale, Weighted};
+use super::prune::{self, Heavy};
+use crate::calibration::mass::{BinaryMass, Counts, Scale};
 use crate::calibration::rows::Rows;
+use crate::calibration::weights::Weights;
 
 /// Neighbouring scores that the fit gives one value.
 #[derive(Debug, Clone, Copy)]
@@ -15,19 +16,22 @@ pub struct Block {
     pub rate: f64,
 }
 
+/// For at least one row.
 pub fn blocks(rows: Rows) -> Vec<Block> {
-    let Some(weights) = rows.weights else {
-        return blocks_of(&buckets::diagram::<Counts>(rows), |mass| mass.weight as f64);
-    };
-    // Only ratios of weights matter here, so tiny ones can use the whole fixed-point range.
-    let largest = weights.iter().copied().fold(0.0, f64::max);
-    let scale = Scale::fitting(largest * weights.len() as f64, 60);
-    let weights: Vec<f64> = weights.iter().map(|&weight| scale.apply(weight)).collect();
-    let diagram = buckets::diagram::<Weighted>(Rows { weights: Some(&weights), ..rows });
-    blocks_of(&diagram, |mass| mass.weight as f64)
+    if rows.weights.is_plain() {
+        return blocks_of(&prune::in_memory::<Counts>(rows).diagram);
+    }
+    // Only ratios matter here, so tiny weights can use the whole fixed-point range.
+    let totals = (0..rows.len()).map(|row| rows.weights.total(row));
+    let largest = totals.clone().fold(0.0, f64::max);
+    let scale = Scale::fitting(largest, 60 - rows.len().ilog2() - 1);
+    let counts: Vec<f64> = totals.map(|total| scale.apply(total)).collect();
+    let weights = Weights { weights: None, counts: Some(&counts) };
+    blocks_of(&prune::in_memory::<Heavy>(Rows { weights, ..rows }).diagram)
 }
 
-fn blocks_of<M: BinaryMass>(diagram: &Diagram<M>, weight: impl Fn(M) -> f64) -> Vec<Block> {
+fn blocks_of<M: BinaryMass>(diagram: &Diagram<M>) -> Vec<Block> {
+    let weight = |mass: M| mass.by_label().iter().sum::<f64>();
     let hull = diagram.hull();
     let total = weight(hull[hull.len() - 1].total);
     hull.windows(2)

@@ -55,11 +55,10 @@ impl<M: Slope> Diagram<M> {
 }
 
 impl<M: BinaryMass> Diagram<M> {
-    pub fn from_sorted(cases: &[Case]) -> Self {
-        let mut diagram = Self::with_capacity(cases.len());
-        for (score, mass) in pool_ties(cases, M::of) {
-            diagram.push(score, mass);
-        }
+    /// From distinct scores in order.
+    pub fn from_points(points: impl ExactSizeIterator<Item = (f64, M)>) -> Self {
+        let mut diagram = Self::with_capacity(points.len());
+        points.for_each(|(score, mass)| diagram.push(score, mass));
         diagram
     }
 
@@ -75,9 +74,9 @@ impl<M: BinaryMass> Diagram<M> {
 }
 
 /// Each distinct score of the sorted `cases`, with its mass.
-pub fn pool_ties<M: Slope>(
-    cases: &[Case],
-    mass_of: impl Fn(f64) -> M,
+pub fn pool_ties<V: Copy, M: Slope>(
+    cases: &[Case<V>],
+    mass_of: impl Fn(V) -> M,
 ) -> impl Iterator<Item = (f64, M)> {
     cases.chunk_by(Case::ties).map(move |ties| {
         let mass = ties.iter().fold(M::default(), |mass, case| mass + mass_of(case.value));

@@ -1,13 +1,15 @@
-//! From rows to bounds.
+//! From rows to bounds, and to the guides between them.
 //!
 //! Sorted rows add up to a [`diagram`], and one scan along its [`hull`] gives the [`steps`] of each
-//! bound. [`buckets`] and [`passes`] reach the same diagram while sorting only a few of the rows.
+//! bound. [`prune`] reaches the same diagram while sorting only a few of the rows.
 
 pub mod binary;
 pub mod blocks;
-mod buckets;
 mod diagram;
+pub mod guide;
 pub(super) mod hull;
+pub mod moderation;
 pub mod outcomes;
-pub mod passes;
+pub mod polyline;
+pub mod prune;
 pub mod steps;

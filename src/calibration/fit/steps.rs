@@ -93,6 +93,13 @@ pub struct Span {
 }
 
 impl Bounds {
+    /// Those of a fit without rows.
+    pub fn unknown() -> Self {
+        let [lower, upper] =
+            [0.0, 1.0].map(|value| Staircase(vec![Step { from: f64::NEG_INFINITY, value }]));
+        Self { lower, upper }
+    }
+
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         let mut lowers = self.lower.0.iter().peekable();
         let mut uppers = self.upper.0.iter().peekable();

@@ -1,17 +1,20 @@
 //! The inductive Venn-Abers predictor.
 
-use super::codec::Writer;
-use super::{Fit, Fitted, Kind, Map, Shape, Summary, Value};
-use crate::calibration::fit::binary;
+use super::codec::{Reader, Writer};
+use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary};
+use crate::calibration::Result;
+use crate::calibration::fit::binary::Survey;
+use crate::calibration::fit::guide::{Guide, events};
+use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::Bounds;
 
 pub static KIND: Kind = Kind {
     name: "binary",
     tag: 1,
-    fit: Fit::Events(|rows, _| Ok(fitted(binary::fit(rows), rows.len(), rows.count_events()))),
-    refuses: None,
+    fit: Fit::Events(|rows, options| fit(Survey::of(rows), options)),
+    refuses: |_| None,
     summary: &[("events", Summary::Count)],
-    read: |body, _| Ok(Box::new(Binary(body.probabilities()?))),
+    read,
     shape: Shape::Probability,
     result: &["lower", "upper", "probability"],
     options: &["loss", "details"],
@@ -19,19 +22,39 @@ pub static KIND: Kind = Kind {
 };
 
 #[derive(Debug)]
-struct Binary(Bounds);
+struct Binary {
+    bounds: Bounds,
+    guide: Option<Polyline>,
+}
 
-pub fn fitted(bounds: Bounds, rows: usize, events: usize) -> Fitted {
-    let summary = vec![("n", Value::Count(rows)), ("events", Value::Count(events))];
-    Fitted { map: Box::new(Binary(bounds)), summary }
+pub fn fit(survey: Survey, options: &FitOptions) -> Result<Option<Fitted>> {
+    let parent = match options.parent() {
+        Some(Guide::Events(parent)) if events::is_too_small(&survey, parent) => return Ok(None),
+        Some(Guide::Events(parent)) => Some(parent),
+        _ => None,
+    };
+    let guide = Some(events::fit(&survey, parent));
+    Ok(Some(Fitted::of_events(Binary { bounds: survey.bounds, guide }, &survey.balance, [])))
+}
+
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+    let bounds = body.probabilities()?;
+    let guide =
+        body.has_guides.then(|| body.curve(f64::MIN_POSITIVE, 1f64.next_down())).transpose()?;
+    Ok(Box::new(Binary { bounds, guide }))
 }
 
 impl Map for Binary {
     fn write(&self, body: &mut Writer) {
-        body.bounds(&self.0);
+        body.bounds(&self.bounds);
+        self.guide.iter().for_each(|guide| body.steps(&guide.0));
     }
 
     fn tables(&self) -> &[Bounds] {
-        std::slice::from_ref(&self.0)
+        std::slice::from_ref(&self.bounds)
+    }
+
+    fn guide(&self) -> Option<Guide<'_>> {
+        self.guide.as_ref().map(Guide::Events)
     }
 }

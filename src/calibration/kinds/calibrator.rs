@@ -8,7 +8,7 @@ use crate::calibration::width::Width;
 use crate::calibration::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"VNAB";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 /// Arrow and Parquet give a value's length as an `i32`.
 const MAX_SIZE: usize = i32::MAX as usize;
 
@@ -62,27 +62,29 @@ impl Calibrator {
 /// A stored calibrator of a known format whose checksum holds.
 pub struct Payload<'a> {
     body: &'a [u8],
+    pub has_guides: bool,
     pub checksum: u64,
 }
 
 impl<'a> Payload<'a> {
     pub fn verify(bytes: &'a [u8]) -> Result<Self> {
-        let mut reader = Reader(bytes);
+        let mut reader = Reader { rest: bytes, has_guides: false };
         ensure(&reader.array()? == MAGIC, "it does not start with the magic number")?;
-        match u16::from_le_bytes(reader.array()?) {
-            VERSION => {}
+        let has_guides = match u16::from_le_bytes(reader.array()?) {
+            1 => false,
+            VERSION => true,
             0 => return Err(Error::Damaged("there is no format version 0")),
             found => return Err(Error::NewerFormat { found, newest: VERSION }),
-        }
-        let (body, checksum) = reader.0.split_last_chunk().ok_or(TRUNCATED)?;
+        };
+        let (body, checksum) = reader.rest.split_last_chunk().ok_or(TRUNCATED)?;
         let checksum = u64::from_le_bytes(*checksum);
         let checked = &bytes[..bytes.len() - size_of::<u64>()];
         ensure(xxh3_64(checked) == checksum, "its checksum does not match")?;
-        Ok(Self { body, checksum })
+        Ok(Self { body, has_guides, checksum })
     }
 
     pub fn decode(&self) -> Result<Calibrator> {
-        let mut reader = Reader(self.body);
+        let mut reader = Reader { rest: self.body, has_guides: self.has_guides };
         let [tag] = reader.array()?;
         let kind = ALL.iter().find(|kind| kind.tag == tag);
         let kind = kind.ok_or(Error::Damaged("its kind is unknown"))?;
@@ -92,7 +94,7 @@ impl<'a> Payload<'a> {
         let names = if kind.is_multiclass() { widths.len() } else { 0 };
         let classes = (0..names).map(|_| reader.name()).collect::<Result<_>>()?;
         let map = (kind.read)(&mut reader, names)?;
-        ensure(reader.0.is_empty(), "it has bytes to spare")?;
+        ensure(reader.rest.is_empty(), "it has bytes to spare")?;
         Ok(Calibrator { kind, classes, widths, map })
     }
 }

@@ -1,5 +1,6 @@
 //! Writes and reads the parts of a payload, as `docs/format.md` describes them.
 
+use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Staircase, Step};
 use crate::calibration::{Error, Result};
 
@@ -37,19 +38,23 @@ impl Writer {
 }
 
 /// Checks everything that prediction relies on, since a checksum does not vouch for the writer.
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct Reader<'a> {
+    pub rest: &'a [u8],
+    /// False for format 1.
+    pub has_guides: bool,
+}
 
 impl<'a> Reader<'a> {
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or(TRUNCATED)?;
-        self.0 = rest;
+        let (bytes, rest) = self.rest.split_first_chunk().ok_or(TRUNCATED)?;
+        self.rest = rest;
         Ok(*bytes)
     }
 
     /// A length, then that many items of `size` bytes.
     pub fn list(&mut self, size: usize) -> Result<&'a [u8]> {
         let length = u32::from_le_bytes(self.array()?) as usize;
-        self.0.split_off(..length.saturating_mul(size)).ok_or(TRUNCATED)
+        self.rest.split_off(..length.saturating_mul(size)).ok_or(TRUNCATED)
     }
 
     pub fn name(&mut self) -> Result<String> {
@@ -78,6 +83,12 @@ impl<'a> Reader<'a> {
         let rising = steps.is_sorted_by(|a, b| a.from < b.from && a.value <= b.value);
         ensure(rising, "its steps are out of order")?;
         Ok(steps)
+    }
+
+    pub fn curve(&mut self, low: f64, high: f64) -> Result<Polyline> {
+        let knots = self.steps(low, high)?;
+        ensure(knots.iter().all(|knot| knot.from.is_finite()), "a knot is not finite")?;
+        Ok(Polyline(knots))
     }
 
     pub fn bounds(&mut self, low: f64, high: f64) -> Result<Bounds> {

@@ -4,10 +4,12 @@ use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 
 use super::codec::{Reader, Writer};
-use super::regression::Moderation;
 use crate::calibration::Result;
+use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::moderation::Moderation;
 use crate::calibration::fit::steps::{Bounds, Span};
 use crate::calibration::rows::{ClassRows, OutcomeRows, Rows};
+use crate::calibration::weights::{Balance, rounded};
 
 #[derive(Debug)]
 pub struct Kind {
@@ -17,7 +19,7 @@ pub struct Kind {
     pub tag: u8,
     pub fit: Fit,
     /// Scores that the fit cannot take, other than NaN.
-    pub refuses: Option<Refusal>,
+    pub refuses: fn(&FitOptions) -> Option<Refusal>,
     /// The calibrator's fields between `n` and `payload`. They alone tell kinds apart in a schema.
     pub summary: &'static [(&'static str, Summary)],
     /// Reads the body of a payload that has so many classes.
@@ -31,18 +33,31 @@ pub struct Kind {
     pub without_steps: Option<&'static str>,
 }
 
-/// A fit on at least one row, by the labels that it takes.
+/// A fit on at least one row, by the labels that it takes. It gives nothing if they are too few.
 #[derive(Debug, Clone, Copy)]
 pub enum Fit {
-    Events(fn(Rows, &FitOptions) -> Result<Fitted>),
-    Classes { fit: fn(ClassRows, &FitOptions) -> Result<Fitted>, check: fn(usize) -> Result<()> },
-    Outcomes(fn(OutcomeRows, &FitOptions) -> Result<Fitted>),
+    Events(fn(Rows, &FitOptions) -> Result<Option<Fitted>>),
+    Classes {
+        fit: fn(ClassRows, &FitOptions) -> Result<Option<Fitted>>,
+        check: fn(usize) -> Result<()>,
+    },
+    Outcomes(fn(OutcomeRows, &FitOptions) -> Result<Option<Fitted>>),
 }
 
 #[derive(Debug, Default, serde::Deserialize)]
 #[serde(default)]
 pub struct FitOptions {
     pub moderation: Moderation,
+    pub logits: bool,
+    /// The map of a calibrator of the same kind and classes, fitted on all segments.
+    #[serde(skip)]
+    pub pooled: Option<Box<dyn Map>>,
+}
+
+impl FitOptions {
+    pub fn parent(&self) -> Option<Guide<'_>> {
+        self.pooled.as_ref()?.guide()
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -73,6 +88,20 @@ pub struct Fitted {
     pub summary: Vec<(&'static str, Value)>,
 }
 
+impl Fitted {
+    /// Of binary labels, with `n` and `events` before its `own` fields.
+    pub fn of_events<const N: usize>(
+        map: impl Map + 'static,
+        balance: &Balance,
+        own: [(&'static str, Value); N],
+    ) -> Self {
+        let [non_events, events] = balance.sums.map(|sums| sums.count);
+        let counts = [("n", non_events + events), ("events", events)];
+        let counts = counts.map(|(name, count)| (name, Value::Count(rounded(count))));
+        Self { map: Box::new(map), summary: counts.into_iter().chain(own).collect() }
+    }
+}
+
 /// How a map's tables make a result.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -95,6 +124,16 @@ pub trait Map: Debug + Send + Sync {
 
     fn tables(&self) -> &[Bounds] {
         &[]
+    }
+
+    /// Format 1 holds none.
+    fn guide(&self) -> Option<Guide<'_>> {
+        None
+    }
+
+    /// Whether its scores are a network's logits.
+    fn takes_logits(&self) -> bool {
+        false
     }
 
     /// The range of the bounds.

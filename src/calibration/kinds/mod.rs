@@ -5,10 +5,11 @@ mod calibrator;
 mod codec;
 mod isotonic;
 mod kind;
+mod multiclass;
 pub mod one_vs_one;
-mod one_vs_rest;
+pub mod one_vs_rest;
 mod platt;
-pub mod regression;
+mod regression;
 
 pub use calibrator::{Calibrator, Payload};
 pub use kind::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};

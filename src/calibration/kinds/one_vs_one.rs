@@ -2,10 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::codec::{Reader, Writer};
-use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
+use super::codec::Writer;
+use super::multiclass::{Body, ENDLESS_LOGITS};
+use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary};
 use crate::calibration::fit::binary;
-use crate::calibration::fit::steps::{Bounds, Span, Staircase, Step};
+use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::steps::{Bounds, Span};
+use crate::calibration::float::logistic;
 use crate::calibration::rows::{ClassRows, Rows};
 use crate::calibration::{Error, Result};
 
@@ -16,73 +19,77 @@ pub static KIND: Kind = Kind {
     name: "one-vs-one",
     tag: 2,
     fit: Fit::Classes { fit, check },
-    refuses: Some(Refusal {
-        is_bad: |score| score < 0.0 || score.is_infinite(),
-        what: "negative or infinite",
-        fix: "one-vs-one compares ratios, so apply a softmax, or use `method=\"ovr\"`",
-    }),
+    refuses: |options| Some(if options.logits { ENDLESS_LOGITS } else { NO_RATIO }),
     summary: &[("counts", Summary::CountByClass), ("pairs", Summary::Count)],
-    read,
+    read: |body, classes| Ok(Box::new(OneVsOne(Body::read(body, KIND.tables(classes), classes)?))),
     shape: Shape::Pairs,
     result: &["lower", "upper", "probability"],
     options: &["loss", "classes", "details"],
     without_steps: None,
 };
 
+const NO_RATIO: Refusal = Refusal {
+    is_bad: |score| score < 0.0 || score.is_infinite(),
+    what: "negative or infinite",
+    fix: "one-vs-one compares ratios, so pass `logits=True` for logits, or use `method=\"ovr\"`",
+};
+
 #[derive(Debug)]
-struct OneVsOne(Vec<Bounds>);
+struct OneVsOne(Body);
 
 fn check(classes: usize) -> Result<()> {
     if classes <= MAX_CLASSES { Ok(()) } else { Err(Error::TooManyClasses(classes)) }
 }
 
-fn fit(rows: ClassRows, _: &FitOptions) -> Result<Fitted> {
+fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let mut members = vec![Vec::new(); rows.scores.len()];
     for (row, &label) in rows.labels.iter().enumerate() {
         members[label as usize].push(row);
     }
+    let score = if options.logits { pair_margin } else { pair_score };
     let fit_pair = |(i, j): (usize, usize)| {
         let both = || members[i].iter().chain(&members[j]).copied();
         let scores: Vec<f64> =
-            both().map(|row| pair_score(rows.scores[i][row], rows.scores[j][row])).collect();
+            both().map(|row| score(rows.scores[i][row], rows.scores[j][row])).collect();
         let events: Vec<bool> = both().map(|row| rows.labels[row] as usize == j).collect();
-        let weights: Option<Vec<f64>> =
-            rows.weights.map(|weights| both().map(|row| weights[row]).collect());
-        binary::fit(Rows { scores: &scores, events: &events, weights: weights.as_deref() })
+        binary::fit(Rows {
+            scores: &scores,
+            events: &events,
+            weights: rows.weights.take(both()).view(),
+        })
     };
-    let tables: Vec<Bounds> =
-        pairs(members.len()).collect::<Vec<_>>().into_par_iter().map(fit_pair).collect();
-    let summary = vec![
-        ("n", Value::Count(rows.labels.len())),
-        ("counts", Value::CountByClass(rows.members())),
-        ("pairs", Value::Count(tables.len())),
-    ];
-    Ok(Fitted { map: Box::new(OneVsOne(tables)), summary })
-}
-
-fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn Map>> {
-    Ok(Box::new(OneVsOne(pairs(classes).map(|_| body.probabilities()).collect::<Result<_>>()?)))
+    let tables = pairs(members.len()).collect::<Vec<_>>().into_par_iter().map(fit_pair).collect();
+    let body = Body::fit(tables, rows, options)?;
+    Ok(Some(Fitted { summary: body.summary(rows, "pairs"), map: Box::new(OneVsOne(body)) }))
 }
 
 impl Map for OneVsOne {
     fn write(&self, body: &mut Writer) {
-        self.0.iter().for_each(|bounds| body.bounds(bounds));
+        self.0.write(body);
     }
 
     fn tables(&self) -> &[Bounds] {
-        &self.0
+        &self.0.tables
+    }
+
+    fn guide(&self) -> Option<Guide<'_>> {
+        self.0.scaling.as_ref().map(Guide::Classes)
+    }
+
+    fn takes_logits(&self) -> bool {
+        self.0.logits
     }
 
     fn steps(&self) -> Vec<Vec<Span>> {
-        self.0.iter().map(|bounds| in_shares(bounds).spans().collect()).collect()
+        self.0.steps(if self.0.logits { logistic } else { share })
     }
 
     fn reordered(&self, old: &[usize]) -> Option<Box<dyn Map>> {
         let table = |(i, j): (usize, usize)| match (old[i], old[j]) {
-            (i, j) if i < j => self.0[pair_position(old.len(), i, j)].clone(),
-            (i, j) => self.0[pair_position(old.len(), j, i)].complement(),
+            (i, j) if i < j => self.0.tables[pair_position(old.len(), i, j)].clone(),
+            (i, j) => self.0.tables[pair_position(old.len(), j, i)].complement(),
         };
-        Some(Box::new(Self(pairs(old.len()).map(table).collect())))
+        Some(Box::new(Self(self.0.reordered(pairs(old.len()).map(table).collect(), old))))
     }
 }
 
@@ -107,20 +114,19 @@ pub fn pair_score(non_event: f64, event: f64) -> f64 {
     if valid(non_event) & valid(event) { ratio } else { f64::NAN }
 }
 
-/// A pair's bounds as steps of `event / (non_event + event)`.
-fn in_shares(bounds: &Bounds) -> Bounds {
-    let share = |ratio: f64| match ratio {
+/// The same for logits, of which only -inf may be infinite.
+#[inline(always)]
+pub fn pair_margin(non_event: f64, event: f64) -> f64 {
+    let margin = if non_event == event { 0.0 } else { event - non_event };
+    if (non_event < f64::INFINITY) & (event < f64::INFINITY) { margin } else { f64::NAN }
+}
+
+/// From a [`pair_score`] to `event / (non_event + event)`.
+fn share(ratio: f64) -> f64 {
+    match ratio {
         ..=-1.0 => 1.0 / (1.0 - ratio),
         1.0.. => 1.0 / (1.0 + 1.0 / ratio),
         _ => 0.5,
-    };
-    let convert = |stairs: &Staircase, start: &dyn Fn(f64) -> f64| {
-        let rest = stairs.0[1..].iter().map(|step| Step { from: start(step.from), ..*step });
-        std::iter::once(stairs.0[0]).chain(rest).collect()
-    };
-    Bounds {
-        lower: convert(&bounds.lower, &share),
-        upper: convert(&bounds.upper, &|from| share(from.next_down()).next_up()),
     }
 }
 

@@ -1,19 +1,22 @@
 //! A binary predictor for each class against the rest.
 
-use super::codec::{Reader, Writer};
-use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
+use super::codec::Writer;
+use super::multiclass::{Body, ENDLESS_LOGITS};
+use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary};
 use crate::calibration::Result;
 use crate::calibration::fit::binary;
-use crate::calibration::fit::steps::Bounds;
+use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::steps::{Bounds, Span};
+use crate::calibration::float::logistic;
 use crate::calibration::rows::ClassRows;
 
 pub static KIND: Kind = Kind {
     name: "one-vs-rest",
     tag: 3,
     fit: Fit::Classes { fit, check: |_| Ok(()) },
-    refuses: None,
+    refuses: |options| options.logits.then_some(ENDLESS_LOGITS),
     summary: &[("counts", Summary::CountByClass), ("classes", Summary::Count)],
-    read,
+    read: |body, classes| Ok(Box::new(OneVsRest(Body::read(body, classes, classes)?))),
     shape: Shape::Classes,
     result: &["lower", "upper", "probability"],
     options: &["loss", "classes", "details"],
@@ -21,31 +24,68 @@ pub static KIND: Kind = Kind {
 };
 
 #[derive(Debug)]
-struct OneVsRest(Vec<Bounds>);
+struct OneVsRest(Body);
 
-fn fit(rows: ClassRows, _: &FitOptions) -> Result<Fitted> {
-    let summary = vec![
-        ("n", Value::Count(rows.labels.len())),
-        ("counts", Value::CountByClass(rows.members())),
-        ("classes", Value::Count(rows.scores.len())),
-    ];
-    Ok(Fitted { map: Box::new(OneVsRest(rows.against_the_rest(binary::fit))), summary })
+fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
+    let odds = options.logits.then(|| log_odds(rows.scores));
+    let odds: Option<Vec<&[f64]>> =
+        odds.as_ref().map(|odds| odds.iter().map(Vec::as_slice).collect());
+    let tables = ClassRows { scores: odds.as_deref().unwrap_or(rows.scores), ..rows }
+        .against_the_rest(binary::fit);
+    let body = Body::fit(tables, rows, options)?;
+    Ok(Some(Fitted { summary: body.summary(rows, "classes"), map: Box::new(OneVsRest(body)) }))
 }
 
-fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn Map>> {
-    Ok(Box::new(OneVsRest((0..classes).map(|_| body.probabilities()).collect::<Result<_>>()?)))
+/// The log odds of each class under a softmax, which unlike the softmax cannot round to 0 or 1.
+pub fn log_odds(logits: &[&[f64]]) -> Vec<Vec<f64>> {
+    let mut odds = vec![Vec::with_capacity(logits[0].len()); logits.len()];
+    let mut shares = vec![0.0; logits.len()];
+    for row in 0..logits[0].len() {
+        let values = || logits.iter().map(|column| column[row]).enumerate();
+        let (best, top) =
+            values().fold((0, f64::NEG_INFINITY), |a, b| if b.1 > a.1 { b } else { a });
+        let second = values()
+            .filter(|&(class, _)| class != best)
+            .map(|(_, logit)| logit)
+            .fold(f64::NEG_INFINITY, f64::max);
+        let margin = |logit: f64, other: f64| super::one_vs_one::pair_margin(other, logit);
+        for (class, logit) in values() {
+            shares[class] = if class == best { 0.0 } else { libm::exp(margin(logit, second)) };
+        }
+        let (rest, scale): (f64, f64) = (shares.iter().sum(), libm::exp(margin(second, top)));
+        for (class, logit) in values() {
+            odds[class].push(match class == best {
+                true => margin(top, second) - libm::log(rest),
+                false => margin(logit, top) - libm::log1p((rest - shares[class]) * scale),
+            });
+        }
+    }
+    odds
 }
 
 impl Map for OneVsRest {
     fn write(&self, body: &mut Writer) {
-        self.0.iter().for_each(|bounds| body.bounds(bounds));
+        self.0.write(body);
     }
 
     fn tables(&self) -> &[Bounds] {
-        &self.0
+        &self.0.tables
+    }
+
+    fn guide(&self) -> Option<Guide<'_>> {
+        self.0.scaling.as_ref().map(Guide::Classes)
+    }
+
+    fn takes_logits(&self) -> bool {
+        self.0.logits
+    }
+
+    fn steps(&self) -> Vec<Vec<Span>> {
+        self.0.steps(if self.0.logits { logistic } else { std::convert::identity })
     }
 
     fn reordered(&self, old: &[usize]) -> Option<Box<dyn Map>> {
-        Some(Box::new(Self(old.iter().map(|&class| self.0[class].clone()).collect())))
+        let tables = old.iter().map(|&class| self.0.tables[class].clone()).collect();
+        Some(Box::new(Self(self.0.reordered(tables, old))))
     }
 }

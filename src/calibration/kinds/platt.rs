@@ -3,17 +3,20 @@
 use super::codec::{Reader, Writer, ensure};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
 use crate::calibration::Result;
-use crate::calibration::rows::Rows;
+use crate::calibration::rows::{Point, Rows};
+use crate::calibration::weights::Balance;
 
 pub static KIND: Kind = Kind {
     name: "Platt",
     tag: 6,
     fit: Fit::Events(fit),
-    refuses: Some(Refusal {
-        is_bad: f64::is_infinite,
-        what: "infinite",
-        fix: "Platt scaling needs finite scores, so clip them",
-    }),
+    refuses: |_| {
+        Some(Refusal {
+            is_bad: f64::is_infinite,
+            what: "infinite",
+            fix: "Platt scaling needs finite scores, so clip them",
+        })
+    },
     summary: &[
         ("events", Summary::Count),
         ("slope", Summary::Float),
@@ -49,16 +52,30 @@ fn logistic(z: f64) -> f64 {
     1.0 / (1.0 + (-z).exp())
 }
 
-fn fit(rows: Rows, _: &FitOptions) -> Result<Fitted> {
-    let platt = Platt::fit(rows);
+fn fit(rows: Rows, _: &FitOptions) -> Result<Option<Fitted>> {
+    let balance = rows.balance();
+    let platt = Platt::fit(&smoothed(rows, &balance));
     let Platt { centre, radius, slope, intercept } = platt;
-    let summary = vec![
-        ("n", Value::Count(rows.len())),
-        ("events", Value::Count(rows.count_events())),
+    let own = [
         ("slope", Value::Float(slope / radius)),
         ("intercept", Value::Float(intercept - slope * (centre / radius))),
     ];
-    Ok(Fitted { map: Box::new(platt), summary })
+    Ok(Some(Fitted::of_events(platt, &balance, own)))
+}
+
+/// Gives each effective row a little of the other label, which keeps the slope finite on separable
+/// data, and then weighs the labels again.
+fn smoothed(rows: Rows, balance: &Balance) -> Vec<Point> {
+    let units = balance.sums.map(|sums| sums.unit());
+    let doubts = balance.sums.map(|sums| 1.0 / (sums.weight() / sums.unit() + 2.0));
+    let smooth = |point: Point| {
+        let (non_events, events) =
+            ((point.weight - point.total) / units[0], point.total / units[1]);
+        let moved = non_events * doubts[0] - events * doubts[1];
+        let total = (events + moved) * balance.odds();
+        Point { weight: non_events - moved + total, total, ..point }
+    };
+    rows.pooled(balance.heaviest).into_iter().map(smooth).collect()
 }
 
 fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
@@ -79,13 +96,8 @@ impl Map for Platt {
 }
 
 impl Platt {
-    fn fit(rows: Rows) -> Self {
-        let points = rows.pooled();
+    fn fit(points: &[Point]) -> Self {
         let total: f64 = points.iter().map(|point| point.weight).sum();
-        let events: f64 = points.iter().map(|point| point.events).sum();
-        // Targets short of 0 and 1 keep the slope finite on separable data.
-        let (low, high) = (1.0 / (total - events + 2.0), (events + 1.0) / (events + 2.0));
-
         let centre = points[points.len() / 2].score;
         let radius = (points[points.len() - 1].score - centre).max(centre - points[0].score);
         let radius = if radius > 0.0 { radius.min(f64::MAX) } else { 1.0 };
@@ -95,7 +107,7 @@ impl Platt {
             .map(|point| Target {
                 x: platt.standardise(point.score),
                 weight: point.weight / total,
-                target: low + (high - low) * (point.events / point.weight),
+                target: point.total / point.weight,
             })
             .collect();
 

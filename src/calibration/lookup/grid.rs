@@ -3,9 +3,11 @@
 //! Cells are cut from a float's bits, so they are logarithmic and suit scores piled near zero.
 //! Equal zones of the range are each cut again as finely as their share of the scores asks.
 
+use serde::{Deserialize, Serialize};
+
 const MAX_ZONES: usize = 4096;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Zone {
     /// Added, wrapping, to the shifted position to give the cell.
     base: u32,
@@ -13,7 +15,7 @@ struct Zone {
 }
 
 /// Places scores on a line of integers.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Ruler {
     /// Smaller magnitudes count as zero: between -1 and 1 lie half of all floats.
     floor: i64,
@@ -45,7 +47,7 @@ impl Ruler {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grid {
     pub ruler: Ruler,
     shift: u32,
@@ -56,16 +58,21 @@ pub struct Grid {
 impl Grid {
     /// A grid that spreads the `sorted` scores over roughly `cells` cells.
     pub fn new(sorted: &[f64], cells: usize) -> Self {
+        Self::weighted(sorted, std::iter::repeat(1), cells)
+    }
+
+    /// The same where each score stands for some rows.
+    pub fn weighted(sorted: &[f64], rows: impl Iterator<Item = usize>, cells: usize) -> Self {
         let ruler = Ruler::spanning(sorted);
         let span = ruler.high.abs_diff(ruler.low);
         let zone_bits = (sorted.len() / 4).clamp(2, MAX_ZONES).ilog2();
         let shift = (u64::BITS - span.leading_zeros()).saturating_sub(zone_bits);
 
         let mut counts = vec![0usize; (span >> shift) as usize + 1];
-        for &score in sorted {
-            counts[(ruler.position(score) >> shift) as usize] += 1;
+        for (&score, rows) in sorted.iter().zip(rows) {
+            counts[(ruler.position(score) >> shift) as usize] += rows;
         }
-        let per_score = cells.min(1 << 28) as f64 / sorted.len().max(1) as f64;
+        let per_score = cells.min(1 << 28) as f64 / counts.iter().sum::<usize>().max(1) as f64;
         let mut cells = 0u32;
         let zone = |(index, &count): (usize, &usize)| {
             let bits = ((count as f64 * per_score).log2().round() as u32).min(shift);
@@ -79,6 +86,12 @@ impl Grid {
 
     pub fn cells(&self) -> usize {
         self.cells as usize
+    }
+
+    /// For each cell, how many low bits of a position it leaves open.
+    pub fn open_bits(&self) -> impl Iterator<Item = u32> {
+        let cells = |zone: &Zone| std::iter::repeat_n(zone.shift, 1 << (self.shift - zone.shift));
+        self.zones.iter().flat_map(cells)
     }
 
     /// The cell of a position on this grid's ruler.

@@ -11,7 +11,8 @@ use super::corp::CurvePoint;
 use crate::calibration::fit::hull::{lower_hull, totals};
 use crate::calibration::float::between;
 use crate::calibration::mass::{Mass, Slope};
-use crate::calibration::rows::{Case, Rows};
+use crate::calibration::rows::{self, Case, Rows};
+use crate::calibration::weights::{Balance, Sums, shifted};
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,7 +51,10 @@ struct Draws {
 
 /// The lower and upper end of the band at each point of `curve`.
 pub fn band(rows: Rows, curve: &[CurvePoint], options: Resampling) -> Vec<(f64, f64)> {
-    let (draws, lengths) = draws(rows, curve);
+    let balance = rows.balance();
+    let (draws, lengths) = draws(rows, &balance);
+    // Labels are drawn as they were sampled, and the band is shifted back to the population.
+    let odds = balance.odds_by(Sums::mean_weight);
     let mut seeds = Pcg64Mcg::seed_from_u64(options.seed);
     let generators: Vec<Pcg64Mcg> =
         (0..options.resamples).map(|_| Pcg64Mcg::from_rng(&mut seeds)).collect();
@@ -62,6 +66,7 @@ pub fn band(rows: Rows, curve: &[CurvePoint], options: Resampling) -> Vec<(f64, 
                 Band::Consistency => point.probability,
                 Band::Confidence => point.estimate,
             };
+            let rate = shifted(rate, odds.recip());
             let own = rest.split_off(..length).unwrap_or_default();
             own.iter().fold(Mass::default(), |mass, draws| mass + draws.sample(rate, &mut rng))
         });
@@ -70,7 +75,9 @@ pub fn band(rows: Rows, curve: &[CurvePoint], options: Resampling) -> Vec<(f64, 
         let rate =
             |mass: Mass<f64, f64>| if mass.weight > 0.0 { mass.slope().min(1.0) } else { 0.0 };
         hull.windows(2)
-            .map(|edge| (edge[0].index, resample, rate(edge[1].total - edge[0].total)))
+            .map(|edge| {
+                (edge[0].index, resample, shifted(rate(edge[1].total - edge[0].total), odds))
+            })
             .collect::<Vec<_>>()
     };
     let mut changes: Vec<_> = generators.into_par_iter().enumerate().flat_map_iter(refit).collect();
@@ -90,24 +97,32 @@ pub fn band(rows: Rows, curve: &[CurvePoint], options: Resampling) -> Vec<(f64, 
     band
 }
 
-/// What to draw, and how many of those belong to each point. Whole weights are counts of rows;
-/// otherwise each row gets one label and keeps its weight.
-fn draws(rows: Rows, curve: &[CurvePoint]) -> (Vec<Draws>, Vec<usize>) {
-    let total: f64 = curve.iter().map(|point| point.weight).sum();
-    if rows.weights.unwrap_or_default().iter().all(|weight| weight.fract() == 0.0) {
-        let counted = |point: &CurvePoint| Draws { labels: point.weight as u64, share: 1.0 };
-        return (curve.iter().map(counted).collect(), vec![1; curve.len()]);
-    }
-    let mut cases = rows.sorted();
-    let order = |ties: &mut [Case]| {
-        ties.sort_unstable_by(|a, b| a.value.abs().total_cmp(&b.value.abs()));
-        ties.len()
+/// What to draw, and how many of those belong to each point. A row draws a label for each row that
+/// it stands for, and keeps its weight relative to the mean of its label.
+fn draws(rows: Rows, balance: &Balance) -> (Vec<Draws>, Vec<usize>) {
+    let case = |(row, &event): (usize, &bool)| {
+        let mean = balance.sums[usize::from(event)].mean_weight();
+        let (count, weight) =
+            (rows.weights.count(row), rows.relative(row, balance.heaviest) / mean);
+        let labels = count.round().max(1.0);
+        Case::new(
+            rows.scores[row],
+            Draws { labels: labels as u64, share: weight * (count / labels) },
+        )
     };
-    let lengths = cases.chunk_by_mut(Case::ties).map(order).collect();
-    (
-        cases.iter().map(|case| Draws { labels: 1, share: case.value.abs() / total }).collect(),
-        lengths,
-    )
+    let mut cases = rows::sorted(rows.events.iter().enumerate().map(case).collect());
+    let mut draws = Vec::new();
+    let pool = |ties: &mut [Case<Draws>]| {
+        let start = draws.len();
+        ties.sort_unstable_by(|a, b| a.value.share.total_cmp(&b.value.share));
+        for equal in ties.chunk_by(|a, b| a.value.share == b.value.share) {
+            let labels = equal.iter().map(|case| case.value.labels).sum();
+            draws.push(Draws { labels, ..equal[0].value });
+        }
+        draws.len() - start
+    };
+    let lengths = cases.chunk_by_mut(Case::ties).map(pool).collect();
+    (draws, lengths)
 }
 
 impl Draws {

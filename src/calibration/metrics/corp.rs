@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::Loss;
 use crate::calibration::fit::blocks::blocks;
 use crate::calibration::rows::{MIN_PARALLEL_FIT, Rows};
+use crate::calibration::weights::{Heaviest, Weights};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct CurvePoint {
@@ -16,8 +17,10 @@ pub struct CurvePoint {
 /// The isotonic fit of the labels at each distinct probability.
 pub fn curve(rows: Rows) -> Vec<CurvePoint> {
     let blocks = blocks(rows);
+    let totals: Vec<f64> = (0..rows.len()).map(|row| rows.weights.total(row)).collect();
+    let rows = Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..rows };
     let mut block = 0;
-    let points = rows.pooled().into_iter().map(|point| {
+    let points = rows.pooled(Heaviest::EQUAL).into_iter().map(|point| {
         block += usize::from(point.score > blocks[block].high);
         CurvePoint { probability: point.score, estimate: blocks[block].rate, weight: point.weight }
     });
@@ -35,13 +38,15 @@ pub struct Decomposition {
 
 pub fn decompose(rows: Rows, loss: Loss) -> Decomposition {
     // Fixed chunks, so that the sum does not depend on the number of threads.
-    let chunk_loss = |(chunk, scores): (usize, &[f64])| -> f64 {
-        let numbered = (chunk * MIN_PARALLEL_FIT..).zip(scores);
-        numbered.map(|(row, &p)| rows.weight(row) * loss.binary(p, rows.events[row])).sum()
+    let chunk_sums = |(chunk, scores): (usize, &[f64])| {
+        (chunk * MIN_PARALLEL_FIT..).zip(scores).fold((0.0, 0.0), |(sum, total), (row, &p)| {
+            let weight = rows.weights.total(row);
+            (sum + weight * loss.binary(p, rows.events[row]), total + weight)
+        })
     };
-    let losses: Vec<f64> =
-        rows.scores.par_chunks(MIN_PARALLEL_FIT).enumerate().map(chunk_loss).collect();
-    let score = losses.iter().sum::<f64>() / rows.total_weight();
+    let (sums, totals): (Vec<f64>, Vec<f64>) =
+        rows.scores.par_chunks(MIN_PARALLEL_FIT).enumerate().map(chunk_sums).unzip();
+    let score = sums.iter().sum::<f64>() / totals.iter().sum::<f64>();
 
     let blocks = blocks(rows);
     let recalibrated: f64 = blocks.iter().map(|block| block.share * loss.entropy(block.rate)).sum();

@@ -19,7 +19,7 @@ pub fn bins(rows: Rows, bins: usize) -> Vec<Bin> {
         let bin = guess + usize::from(probability >= edge(guess + 1))
             - usize::from(probability < edge(guess));
         let [probabilities, events, weights] = &mut sums[bin.min(bins - 1)];
-        let weight = rows.weight(row);
+        let weight = rows.weights.total(row);
         *probabilities += weight * probability;
         *events += weight * f64::from(event);
         *weights += weight;

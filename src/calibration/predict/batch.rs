@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::Task;
 use super::merge::Mean;
 use super::models::{Models, Place};
-use crate::calibration::kinds::one_vs_one::{pair_score, pairs};
+use crate::calibration::kinds::Shape;
+use crate::calibration::kinds::one_vs_one::{pair_margin, pair_score, pairs};
 
 /// The score columns that a table reads.
 #[derive(Clone, Copy)]
@@ -14,21 +15,38 @@ pub enum Operand {
     Pair(usize, usize),
 }
 
+/// Memory that all batches of a call use in turn.
+pub struct Scratch {
+    /// Room for four columns.
+    columns: Vec<f64>,
+    /// A column for each class, in proportion to its probability under a fold's guide.
+    wishes: Vec<Vec<f64>>,
+}
+
+impl Scratch {
+    pub fn new(task: &Task, rows: usize) -> Self {
+        let classes = if task.is_guided() { task.columns } else { 0 };
+        Self { columns: vec![0.0; 4 * rows], wishes: vec![vec![0.0; rows]; classes] }
+    }
+}
+
 pub struct Batch<'a> {
     pub task: &'a Task,
     pub models: Models<'a>,
     pub scores: &'a [&'a [f64]],
+    /// The scores as the tables take them.
+    pub keys: &'a [&'a [f64]],
     pub rows: Range<usize>,
-    /// Room for four columns.
-    pub scratch: &'a mut [f64],
+    pub scratch: &'a mut Scratch,
 }
 
 impl<'a> Batch<'a> {
     fn column(&self, fold: usize, column: usize) -> &'a [f64] {
-        &self.scores[fold * self.task.columns + column][self.rows.clone()]
+        &self.keys[fold * self.task.columns + column][self.rows.clone()]
     }
 
     /// Each row's bounds and value in one table. `output` is fetched ahead along with the scores.
+    /// A guided task must take the tables of a fold in order.
     pub fn look_up(
         &mut self,
         fold: usize,
@@ -36,6 +54,10 @@ impl<'a> Batch<'a> {
         operand: Operand,
         output: Option<*const f64>,
     ) -> [&[f64]; 3] {
+        let Task { backend, style, kind, .. } = *self.task;
+        if self.task.is_guided() && table == 0 {
+            self.consult_guides(fold);
+        }
         let (Operand::Column(last) | Operand::Pair(_, last)) = operand;
         let mut scores = self.column(fold, last);
         let streams = [scores.as_ptr(), output.unwrap_or(scores.as_ptr())];
@@ -43,40 +65,81 @@ impl<'a> Batch<'a> {
             Operand::Pair(first, _) => Some(self.column(fold, first)),
             Operand::Column(_) => None,
         };
-        let mut columns = self.scratch.chunks_mut(self.rows.len());
+        let mut columns = self.scratch.columns.chunks_mut(self.rows.len());
         let [ratios, lower, upper, value] =
             std::array::from_fn(|_| columns.next().unwrap_or_default());
         if let Some(first) = first {
-            let both = first.iter().zip(scores);
-            self.task.backend.run(|| {
-                ratios.iter_mut().zip(both).for_each(|(ratio, (&i, &j))| *ratio = pair_score(i, j))
-            });
+            ratios.copy_from_slice(first);
+            match style.logits {
+                true => backend.run(|| combine(ratios, scores, pair_margin)),
+                false => backend.run(|| combine(ratios, scores, pair_score)),
+            }
             scores = ratios;
         }
-        let at = Place { fold, table };
-        self.models.look_up(self.task.backend, at, scores, &streams, [lower, upper, value]);
+        if !self.task.is_guided() {
+            self.models.look_up(
+                backend,
+                Place { fold, table },
+                scores,
+                &streams,
+                [lower, upper, value],
+            );
+            return [lower, upper, value];
+        }
+
+        let wishes = &self.scratch.wishes;
+        value.copy_from_slice(&wishes[last][..scores.len()]);
+        if let Operand::Pair(first, _) = operand {
+            backend.run(|| combine(value, &wishes[first], |event, other| event / (event + other)));
+        }
+        let found =
+            self.models.find(backend, |model| &model[fold].corridors()[table], scores, &streams);
+        let scale = style.scale(kind.shape);
+        for (row, (corridor, &score)) in found.iter().zip(scores).enumerate() {
+            (lower[row], upper[row]) = (corridor.lower, corridor.upper);
+            value[row] = corridor.value(scale.position(score), value[row]);
+        }
         [lower, upper, value]
     }
 
-    /// Writes one table's probability over all folds, and shows `visit` each fold's bounds.
+    fn consult_guides(&mut self, fold: usize) {
+        let classes = self.task.columns;
+        let (scores, mut both) =
+            (&self.scores[fold * classes..][..classes], vec![0.0; 2 * classes]);
+        let (values, scratch) = both.split_at_mut(classes);
+        for (at, row) in self.rows.clone().enumerate() {
+            values.iter_mut().zip(scores).for_each(|(value, column)| *value = column[row]);
+            if let Some(scaling) = self.models.at(at)[fold].scaling() {
+                scaling.apply(values, scratch);
+            }
+            self.scratch
+                .wishes
+                .iter_mut()
+                .zip(&*values)
+                .for_each(|(column, &wish)| column[at] = wish);
+        }
+    }
+
+    /// Writes one table's probability over some folds, and shows `visit` each fold's bounds.
     /// One of `outputs` is fetched ahead with each fold.
     fn merge_folds(
         &mut self,
+        folds: Range<usize>,
         table: usize,
         operand: Operand,
         outputs: &[*const f64],
         out: &mut [f64],
         mut visit: impl FnMut(&[f64], &[f64]),
     ) {
-        let (Task { folds, backend, .. }, multiplies) = (*self.task, self.task.multiplies_odds());
-        for fold in 0..folds {
+        let (backend, multiplies) = (self.task.backend, self.task.multiplies_odds());
+        for fold in folds.clone() {
             let [lower, upper, value] =
                 self.look_up(fold, table, operand, outputs.get(fold).copied());
             backend.run(
                 #[inline(always)]
                 || {
                     match fold {
-                        0 => out.copy_from_slice(value),
+                        _ if fold == folds.start => out.copy_from_slice(value),
                         _ if multiplies => combine(out, value, |a, b| a * b),
                         _ => combine(out, value, |a, b| a + b),
                     }
@@ -86,8 +149,8 @@ impl<'a> Batch<'a> {
         }
         if multiplies {
             backend.run(|| out.iter_mut().for_each(|odds| *odds = 1.0 / (1.0 + *odds)));
-        } else if folds > 1 {
-            out.iter_mut().for_each(|sum| *sum /= folds as f64);
+        } else if folds.len() > 1 {
+            out.iter_mut().for_each(|sum| *sum /= folds.len() as f64);
         }
     }
 
@@ -98,10 +161,17 @@ impl<'a> Batch<'a> {
         let [lower, upper, value] = out else { unreachable!("bounds have three columns") };
         let outputs = [&**lower, upper, value].map(<[f64]>::as_ptr);
         lower.fill(1.0);
-        self.merge_folds(0, Operand::Column(0), &outputs, value, |low, high| {
-            combine(lower, low, min);
-            combine(upper, high, max);
-        });
+        self.merge_folds(
+            0..self.task.folds,
+            0,
+            Operand::Column(0),
+            &outputs,
+            value,
+            |low, high| {
+                combine(lower, low, min);
+                combine(upper, high, max);
+            },
+        );
         for bound in [&mut *lower, upper] {
             combine(bound, value, |bound, value| if value.is_nan() { value } else { bound });
         }
@@ -123,19 +193,48 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn one_vs_rest(&mut self, out: &mut [&mut [f64]]) {
-        for (class, column) in out.iter_mut().enumerate() {
-            self.merge_folds(class, Operand::Column(class), &[column.as_ptr()], column, |_, _| {});
+    /// The published mergers join folds within each table. Smooth estimates are averaged whole.
+    pub fn multiclass(&mut self, out: &mut [&mut [f64]]) {
+        let folds = self.task.folds;
+        if !self.task.is_guided() || folds == 1 {
+            return self.classes(0..folds, out);
+        }
+        let mut own = vec![0.0; out.len() * self.rows.len()];
+        for fold in 0..folds {
+            own.fill(0.0);
+            let mut own: Vec<&mut [f64]> = own.chunks_mut(self.rows.len()).collect();
+            self.classes(fold..fold + 1, &mut own);
+            for (mean, own) in out.iter_mut().zip(own) {
+                combine(mean, own, |mean, own| mean + own / folds as f64);
+            }
+        }
+    }
+
+    fn classes(&mut self, folds: Range<usize>, out: &mut [&mut [f64]]) {
+        if self.task.kind.shape == Shape::Pairs {
+            self.couple(folds, out);
+        } else {
+            for (class, column) in out.iter_mut().enumerate() {
+                let outputs = [column.as_ptr()];
+                self.merge_folds(
+                    folds.clone(),
+                    class,
+                    Operand::Column(class),
+                    &outputs,
+                    column,
+                    |_, _| {},
+                );
+            }
         }
         normalise(out);
     }
 
     /// Couples the pairs: `1 / q_i = 1 + the sum over j of r_ji / r_ij`, which is the published
     /// `sum of 1 / r_ij - (K - 2)` without its cancellation.
-    pub fn one_vs_one(&mut self, out: &mut [&mut [f64]]) {
+    fn couple(&mut self, folds: Range<usize>, out: &mut [&mut [f64]]) {
         let mut odds = vec![0.0; self.rows.len()];
         for (table, (i, j)) in pairs(self.task.columns).enumerate() {
-            self.merge_folds(table, Operand::Pair(i, j), &[], &mut odds, |_, _| {});
+            self.merge_folds(folds.clone(), table, Operand::Pair(i, j), &[], &mut odds, |_, _| {});
             self.task.backend.run(
                 #[inline(always)]
                 || {
@@ -149,7 +248,6 @@ impl<'a> Batch<'a> {
         for column in out.iter_mut() {
             column.iter_mut().for_each(|sum| *sum = 1.0 / (1.0 + *sum));
         }
-        normalise(out);
     }
 
     pub fn baseline(&self, out: &mut [&mut [f64]]) {

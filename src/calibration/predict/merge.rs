@@ -3,9 +3,11 @@
 use crate::calibration::float::between;
 use crate::calibration::kinds::{Kind, Shape};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Merge {
+    /// The point nearest to the guide. The others are the published mergers, of the bounds alone.
+    Smooth,
     Log,
     Brier,
     Weighted,
@@ -14,8 +16,13 @@ pub enum Merge {
 }
 
 impl Merge {
-    pub fn default_for(kind: &Kind) -> Self {
-        if kind.shape == Shape::Outcome { Self::Weighted } else { Self::Log }
+    pub fn default_for(kind: &Kind, has_guides: bool) -> Self {
+        match kind.shape {
+            Shape::Curve => Self::Log,
+            _ if has_guides => Self::Smooth,
+            Shape::Outcome => Self::Weighted,
+            _ => Self::Log,
+        }
     }
 
     /// The point prediction for bounds within `[a, b]`, which is `[0, 1]` for probabilities.
@@ -29,7 +36,7 @@ impl Merge {
                 (gap(lower, b) / gap(a, b) + gap(upper, b) / gap(a, b)) / 2.0
             }
             Self::Weighted => gap(upper, b) / (gap(a, lower) + gap(upper, b)),
-            Self::Midpoint => 0.5,
+            Self::Midpoint | Self::Smooth => 0.5,
         };
         between(lower, upper, if toward_upper.is_nan() { 0.5 } else { toward_upper })
     }

@@ -4,6 +4,8 @@
 //! [`Models`] of some rows to them, a [`batch`] at a time, and writes into an [`Output`].
 
 mod batch;
+mod corridor;
+mod estimate;
 mod merge;
 mod models;
 mod output;
@@ -13,5 +15,5 @@ mod task;
 pub use merge::Merge;
 pub use models::{Model, Models};
 pub use output::{Output, Piece, Written};
-pub use predictor::Predictor;
+pub use predictor::{Predictor, Style};
 pub use task::Task;

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::predictor::{Entry, Predictor};
+use super::predictor::{Predictor, Table};
 use crate::calibration::lookup::{BLOCK, Backend, Query, prefetch};
 
 /// A table of more entries than this does not stay in a core's own cache.
@@ -41,6 +41,36 @@ impl<'a> Models<'a> {
         }
     }
 
+    /// The entry of each of up to [`BLOCK`] scores, in the table that `table_of` picks.
+    pub(super) fn find<E: 'a>(
+        self,
+        backend: Backend,
+        table_of: impl Fn(&'a Model) -> &'a Table<E>,
+        scores: &[f64],
+        streams: &[*const f64],
+    ) -> [&'a E; BLOCK] {
+        let (mut ranks, first) = ([0; BLOCK], table_of(self.at(0)));
+        let mut found = [&first.entries[0]; BLOCK];
+        let cold = matches!(self, Self::PerRow(_)) || first.entries.len() > CACHED_ENTRIES;
+        let query = Query { scores, streams, cold };
+        match self {
+            Self::Shared(_) => {
+                backend.rank(|_| &first.index, query, &mut ranks);
+                (0..scores.len()).for_each(|row| found[row] = &first.entries[ranks[row] as usize]);
+            }
+            Self::PerRow(models) => {
+                let tables: Vec<_> = models.iter().copied().map(table_of).collect();
+                backend.rank(|row| &tables[row].index, query, &mut ranks);
+                (0..scores.len())
+                    .for_each(|row| found[row] = &tables[row].entries[ranks[row] as usize]);
+            }
+        }
+        if cold {
+            found[..scores.len()].iter().for_each(|&entry| prefetch(entry));
+        }
+        found
+    }
+
     /// Writes the bounds and value of each of up to [`BLOCK`] scores.
     pub(super) fn look_up<T: Float>(
         self,
@@ -50,31 +80,12 @@ impl<'a> Models<'a> {
         streams: &[*const f64],
         [lower, upper, value]: [&mut [T]; 3],
     ) {
-        let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
-        let mut ranks = [0; BLOCK];
-        match self {
-            Self::Shared(model) => {
-                let table = table_of(model);
-                let (entries, cold) = (&*table.entries, table.entries.len() > CACHED_ENTRIES);
-                backend.rank(|_| &table.index, Query { scores, streams, cold }, &mut ranks);
-                let found = ranks[..scores.len()].iter().map(move |&rank| &entries[rank as usize]);
-                if cold {
-                    found.clone().for_each(fetch);
-                }
-                spread(found, lower, upper, value);
-            }
-            Self::PerRow(models) => {
-                let tables: Vec<_> = models.iter().copied().map(table_of).collect();
-                backend.rank(
-                    |row| &tables[row].index,
-                    Query { scores, streams, cold: true },
-                    &mut ranks,
-                );
-                let found =
-                    tables.iter().zip(&ranks).map(|(table, &rank)| &table.entries[rank as usize]);
-                let found: Vec<_> = found.inspect(|entry| fetch(entry)).collect();
-                spread(found.into_iter(), lower, upper, value);
-            }
+        let found = self.find(backend, |model| &model[at.fold].tables()[at.table], scores, streams);
+        for ((((entry, &score), lower), upper), value) in
+            found.iter().zip(scores).zip(lower).zip(upper).zip(value)
+        {
+            (*lower, *upper, *value) =
+                (T::of(entry.lower), T::of(entry.upper), T::of(entry.value(score)));
         }
     }
 }
@@ -93,24 +104,5 @@ impl Float for f64 {
 impl Float for MaybeUninit<f64> {
     fn of(value: f64) -> Self {
         Self::new(value)
-    }
-}
-
-fn fetch(entry: &Entry) {
-    // An entry may lie across two cache lines.
-    prefetch(&entry.lower);
-    prefetch(&entry.value);
-}
-
-// On its own, this loop keeps all its pointers in registers.
-#[inline(never)]
-fn spread<'a, T: Float>(
-    entries: impl Iterator<Item = &'a Entry>,
-    lower: &mut [T],
-    upper: &mut [T],
-    value: &mut [T],
-) {
-    for (((entry, lower), upper), value) in entries.zip(lower).zip(upper).zip(value) {
-        (*lower, *upper, *value) = (T::of(entry.lower), T::of(entry.upper), T::of(entry.value));
     }
 }

@@ -1,100 +1,133 @@
 //! A calibrator made ready for lookups. It is rebuilt from the payload and never stored.
 
+use super::corridor::{Corridor, Scale};
+use super::estimate::{Entry, path};
 use super::merge::{Merge, odds_factor};
-use crate::calibration::fit::steps::Bounds;
-use crate::calibration::kinds::{Calibrator, Map};
+use crate::calibration::fit::guide::{Guide, Scaling};
+use crate::calibration::fit::steps::{Bounds, Span};
+use crate::calibration::kinds::{Calibrator, Map, Shape};
 use crate::calibration::lookup::Index;
 use crate::calibration::width::Width;
 
-/// What a table gives for a score.
-#[derive(Debug, Clone, Copy)]
-pub struct Entry {
-    pub lower: f64,
-    pub upper: f64,
-    /// The merged value, or its [`odds_factor`] for a fold under log loss.
-    pub value: f64,
-}
-
 #[derive(Debug)]
-pub(super) struct Table {
+pub(super) struct Table<E> {
     pub index: Index,
     /// One for each rank, the last of them for NaN.
-    pub entries: Box<[Entry]>,
+    pub entries: Box<[E]>,
 }
 
-impl Table {
-    fn new(bounds: &Bounds, value: impl Fn(f64, f64) -> f64) -> Self {
-        let spans = bounds.lower.0.len() + bounds.upper.0.len();
-        let (mut edges, mut entries) = (Vec::with_capacity(spans + 8), Vec::with_capacity(spans));
-        for span in bounds.spans() {
-            if !entries.is_empty() {
-                edges.push(span.from);
-            }
-            entries.push(Entry {
-                lower: span.lower,
-                upper: span.upper,
-                value: value(span.lower, span.upper),
-            });
-        }
-        entries.push(Entry { lower: f64::NAN, upper: f64::NAN, value: f64::NAN });
-        Self { index: Index::new(edges), entries: entries.into() }
+impl<E: Copy> Table<E> {
+    /// From each entry with the score at which it starts.
+    fn new(starts: Vec<(f64, E)>, nan: E) -> Self {
+        let index = Index::new(starts[1..].iter().map(|start| start.0).collect());
+        Self { index, entries: starts.iter().map(|start| start.1).chain([nan]).collect() }
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.index.heap_size() + size_of_val(&*self.entries)
     }
 }
 
 #[derive(Debug)]
 enum Rule {
-    Table(Table),
-    Tables(Box<[Table]>),
+    Table(Table<Entry>),
+    Tables(Box<[Table<Entry>]>),
+    Guided(Box<[Table<Corridor>]>, Scaling),
     Curve(Box<dyn Map>),
+}
+
+/// What predictors must share to be applied together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Style {
+    pub merge: Merge,
+    pub logits: bool,
+}
+
+impl Style {
+    pub(super) fn scale(self, shape: Shape) -> Scale {
+        match shape {
+            _ if self.logits => Scale::LogOdds,
+            Shape::Pairs => Scale::SignedRatio,
+            _ => Scale::Given,
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct Predictor {
     rule: Rule,
+    pub style: Style,
     pub widths: Box<[Width]>,
 }
 
 impl Predictor {
-    pub fn new(calibrator: Calibrator, merge: Merge, folds: usize) -> Self {
-        let range = calibrator.map.range();
-        let table = |bounds: &Bounds| match merge {
-            Merge::Log if folds > 1 => {
-                Table::new(bounds, |lower, upper| odds_factor(lower, upper, folds))
+    pub fn new(
+        Calibrator { kind, widths, map, .. }: Calibrator,
+        merge: Merge,
+        folds: usize,
+    ) -> Self {
+        let (style, range) = (Style { merge, logits: map.takes_logits() }, map.range());
+        // A fold's value under log loss is its factor in the odds.
+        let value = |Span { lower, upper, .. }| match merge {
+            Merge::Log if folds > 1 => odds_factor(lower, upper, folds),
+            _ => merge.point(lower, upper, range),
+        };
+        let merged = |bounds: &Bounds| {
+            let entries = bounds.spans().map(|span| (span.from, Entry::flat(span, value(span))));
+            Table::new(entries.collect(), Entry::NAN)
+        };
+        let smooth = |bounds, guide, limits| {
+            Rule::Table(Table::new(path(bounds, guide, range, limits), Entry::NAN))
+        };
+        let rule = match (map.tables(), map.guide().filter(|_| merge == Merge::Smooth)) {
+            ([], _) => Rule::Curve(map),
+            ([bounds, ..], Some(Guide::Events(guide))) => {
+                smooth(bounds, guide, (f64::MIN_POSITIVE, 1f64.next_down()))
             }
-            _ => Table::new(bounds, |lower, upper| merge.point(lower, upper, range)),
+            ([bounds, ..], Some(Guide::Outcomes(guide))) => smooth(bounds, &guide.curve, range),
+            (tables, Some(Guide::Classes(scaling))) => {
+                let table = |bounds| {
+                    Table::new(Corridor::all(bounds, style.scale(kind.shape)), Corridor::NAN)
+                };
+                Rule::Guided(tables.iter().map(table).collect(), scaling.clone())
+            }
+            ([bounds], None) => Rule::Table(merged(bounds)),
+            (tables, None) => Rule::Tables(tables.iter().map(merged).collect()),
         };
-        let rule = match calibrator.map.tables() {
-            [] => Rule::Curve(calibrator.map),
-            [bounds] => Rule::Table(table(bounds)),
-            tables => Rule::Tables(tables.iter().map(table).collect()),
-        };
-        Self { rule, widths: calibrator.widths.into() }
+        Self { rule, style, widths: widths.into() }
     }
 
     #[inline]
-    pub(super) fn tables(&self) -> &[Table] {
+    pub(super) fn tables(&self) -> &[Table<Entry>] {
         match &self.rule {
             Rule::Table(table) => std::slice::from_ref(table),
             Rule::Tables(tables) => tables,
-            Rule::Curve(_) => &[],
+            Rule::Guided(..) | Rule::Curve(_) => &[],
         }
+    }
+
+    #[inline]
+    pub(super) fn corridors(&self) -> &[Table<Corridor>] {
+        if let Rule::Guided(tables, _) = &self.rule { tables } else { &[] }
+    }
+
+    pub(super) fn scaling(&self) -> Option<&Scaling> {
+        if let Rule::Guided(_, scaling) = &self.rule { Some(scaling) } else { None }
     }
 
     /// The probability under a baseline, which has a curve in place of tables.
     pub(super) fn curve_at(&self, score: f64) -> f64 {
-        match &self.rule {
-            Rule::Curve(curve) => curve.at(score),
-            Rule::Table(_) | Rule::Tables(_) => f64::NAN,
-        }
+        if let Rule::Curve(curve) = &self.rule { curve.at(score) } else { f64::NAN }
     }
 
     /// Roughly the bytes that it occupies.
     pub fn size(&self) -> usize {
-        let table = |t: &Table| size_of::<Table>() + t.index.heap_size() + size_of_val(&*t.entries);
         let knots = match &self.rule {
             Rule::Curve(curve) => curve.steps().iter().map(|steps| size_of_val(&**steps)).sum(),
             _ => 0,
         };
-        size_of::<Self>() + knots + self.tables().iter().map(table).sum::<usize>()
+        let tables =
+            self.tables().iter().map(Table::size).chain(self.corridors().iter().map(Table::size));
+        size_of::<Self>() + knots + tables.sum::<usize>()
     }
 }

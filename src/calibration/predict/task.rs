@@ -1,10 +1,12 @@
 //! Applies predictors to rows, one batch at a time, so that scratch memory stays constant.
 
-use super::batch::{Batch, Operand};
+use super::batch::{Batch, Operand, Scratch};
 use super::merge::Merge;
 use super::models::{Models, Place};
 use super::output::Unwritten;
+use super::predictor::Style;
 use crate::calibration::kinds::one_vs_one::pairs;
+use crate::calibration::kinds::one_vs_rest::log_odds;
 use crate::calibration::kinds::{Kind, Shape};
 use crate::calibration::lookup::{BLOCK, Backend};
 
@@ -12,7 +14,7 @@ use crate::calibration::lookup::{BLOCK, Backend};
 #[derive(Debug, Clone, Copy)]
 pub struct Task {
     pub kind: &'static Kind,
-    pub merge: Merge,
+    pub style: Style,
     pub folds: usize,
     /// Score columns in each fold: one, or one for each class.
     pub columns: usize,
@@ -39,8 +41,7 @@ impl Task {
         self.for_each_batch(models, scores, out, 1, |batch, out| match self.kind.shape {
             Shape::Probability => batch.cross_binary(out),
             Shape::Outcome => batch.cross_regression(out),
-            Shape::Pairs => batch.one_vs_one(out),
-            Shape::Classes => batch.one_vs_rest(out),
+            Shape::Pairs | Shape::Classes => batch.multiclass(out),
             Shape::Curve => batch.baseline(out),
         });
     }
@@ -83,8 +84,13 @@ impl Task {
         }
     }
 
+    /// Whether its tables are corridors for a guide over several classes.
+    pub(super) fn is_guided(&self) -> bool {
+        self.style.merge == Merge::Smooth && self.kind.is_multiclass()
+    }
+
     pub(super) fn multiplies_odds(&self) -> bool {
-        self.merge == Merge::Log && self.folds > 1
+        self.style.merge == Merge::Log && self.folds > 1
     }
 
     /// Hands `write` each batch with its part of `out`, zeroed. That is cheap a batch at a time,
@@ -102,7 +108,12 @@ impl Task {
         let zeros = vec![0.0; len.min(BLOCK) * stride];
         let mut columns: Vec<_> =
             out.iter_mut().map(|column| column.chunks_mut(BLOCK * stride)).collect();
-        let mut scratch = vec![0.0; 4 * len.min(BLOCK)];
+        let mut scratch = Scratch::new(self, len.min(BLOCK));
+        let needs_odds = self.style.logits && self.kind.shape == Shape::Classes;
+        let odds: Vec<Vec<f64>> =
+            scores.chunks(self.columns).filter(|_| needs_odds).flat_map(log_odds).collect();
+        let keys =
+            if needs_odds { &odds.iter().map(Vec::as_slice).collect::<Vec<_>>() } else { scores };
         let mut parts = Vec::with_capacity(columns.len());
         for start in (0..len).step_by(BLOCK) {
             let rows = start..len.min(start + BLOCK);
@@ -110,7 +121,7 @@ impl Task {
             parts.clear();
             parts.extend(next.map(|part| part.write_copy_of_slice(&zeros[..rows.len() * stride])));
             let (models, scratch) = (models.slice(rows.clone()), &mut scratch);
-            write(&mut Batch { task: self, models, scores, rows, scratch }, &mut parts);
+            write(&mut Batch { task: self, models, scores, keys, rows, scratch }, &mut parts);
         }
     }
 }

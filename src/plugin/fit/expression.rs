@@ -4,69 +4,35 @@ use std::ops::Range;
 
 use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
-use serde::Deserialize;
 
+use super::options::Options;
 use super::record::{Record, calibrator_column};
 use crate::calibration;
-use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, Refusal};
+use crate::calibration::kinds::{Fit, Fitted, Refusal};
 use crate::calibration::rows::{ClassRows, OutcomeRows};
 use crate::plugin::input::calibrators::Signature;
+use crate::plugin::input::labels;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::sample::{self, Inputs, Sample};
 use crate::plugin::input::scores::{self, Ragged};
-use crate::plugin::input::{labels, names};
 
-#[derive(Deserialize)]
-struct Options {
-    kind: String,
-    min_samples: usize,
-    event: Option<String>,
-    classes: Option<Vec<String>>,
-    #[serde(flatten)]
-    fit: FitOptions,
-}
-
-impl Options {
-    /// Checks the dtypes of the imploded inputs.
-    fn signature(&self, inputs: &[Field]) -> PolarsResult<Signature> {
-        let kind = Kind::named(&self.kind)
-            .ok_or_else(|| polars_err!(ComputeError: "there is no kind {:?}", self.kind))?;
-        let inputs: Vec<Field> = inputs.iter().map(inner).collect();
-        let mut classes = Vec::new();
-        match kind.fit {
-            Fit::Events(_) => {
-                sample::check_dtypes("score", &inputs[..1], &inputs[1..], self.event.as_deref())?
-            }
-            Fit::Classes { check, .. } => {
-                let fields = scores::class_fields(&inputs[0], self.classes.as_deref())?;
-                sample::check_dtypes("score", &fields, &inputs[1..], None)?;
-                check(fields.len())?;
-                classes = names::of_fields(&fields);
-            }
-            Fit::Outcomes(_) => {
-                scores::width("score", &inputs[0])?;
-                sample::check_number("outcome", &inputs[1])?;
-            }
-        }
-        Ok(Signature { kind, classes })
-    }
-}
-
-fn fit_field(inputs: &[Field], options: Options) -> PolarsResult<Field> {
-    Ok(Field::new(inputs[0].name.clone(), DataType::Struct(options.signature(inputs)?.fields())))
+fn fit_field(inputs: &[Field], mut options: Options) -> PolarsResult<Field> {
+    let signature = options.prepare(&inner(inputs))?;
+    Ok(Field::new(inputs[0].name.clone(), DataType::Struct(signature.fields())))
 }
 
 #[polars_expr(output_type_func_with_kwargs=fit_field)]
 fn fit(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
-    let signature = kwargs.signature(&fields_of(inputs))?;
-    let groups = Inputs::of_groups(inputs)?;
+    let mut kwargs = kwargs;
+    let signature = kwargs.prepare(&inner(&fields_of(inputs)))?;
+    let groups = Inputs::of_groups(inputs, &kwargs.weights)?;
     let columns = match signature.kind.is_multiclass() {
         true => scores::class_columns(&groups.score, &signature.classes, Ragged::Refuse)?,
         false => vec![groups.score.clone()],
     };
     let sample = groups.sample_of("score", columns)?;
     refuse_false_ties(&sample)?;
-    if let Some(Refusal { is_bad, what, fix }) = signature.kind.refuses {
+    if let Some(Refusal { is_bad, what, fix }) = (signature.kind.refuses)(&kwargs.fit) {
         for column in &sample.floats {
             sample::refuse("score", column, what, is_bad, fix)?;
         }
@@ -79,9 +45,13 @@ fn fit_groups(
     signature: &Signature,
     options: &Options,
 ) -> PolarsResult<Vec<Option<Record>>> {
-    let each = |fit: &(dyn Fn(Range<usize>) -> calibration::Result<Fitted> + Sync)| {
-        sample.map_groups(options.min_samples, |group| {
-            Record::new(fit(group.clone())?, signature, sample.widths(&group))
+    let each = |fit: &(dyn Fn(Range<usize>) -> calibration::Result<Option<Fitted>> + Sync)| {
+        sample.map_groups(|group| {
+            if sample.weights(&group).rows(0..group.len()) < options.min_samples {
+                return Ok(None);
+            }
+            let record = |fitted| Record::new(fitted, signature, sample.widths(&group));
+            fit(group.clone())?.map(record).transpose()
         })
     };
     match signature.kind.fit {
@@ -101,9 +71,9 @@ fn fit_groups(
             let fix = "clip them, or drop those rows";
             sample::refuse("outcome", &outcomes, "infinite", f64::is_infinite, fix)?;
             each(&|group| {
-                let scores = sample.scores(&group)[0];
+                let (scores, weights) = (sample.scores(&group)[0], sample.weights(&group));
                 fit(
-                    OutcomeRows { scores, outcomes: &scores::values(&outcomes)[group] },
+                    OutcomeRows { scores, weights, outcomes: &scores::values(&outcomes)[group] },
                     &options.fit,
                 )
             })

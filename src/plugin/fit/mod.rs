@@ -1,5 +1,6 @@
 //! Fits: in a query as one [`expression`] for every kind, or outside one in [`passes`].
 
 mod expression;
+pub mod options;
 pub mod passes;
 mod record;

@@ -3,52 +3,102 @@
 use std::collections::BTreeSet;
 
 use polars::prelude::*;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::options::Options;
 use super::record::{Record, calibrator_column};
 use crate::calibration::Error;
-use crate::calibration::fit::passes::{self, Budget, Fitted, Plan, Progress, Tally};
+use crate::calibration::fit::binary::Survey;
+use crate::calibration::fit::prune::groups::{self, Planner};
+use crate::calibration::fit::prune::{Bucket, Counts, Heavy, Plan};
 use crate::calibration::kinds::binary;
+use crate::calibration::rows::Rows;
+use crate::calibration::weights::rounded;
 use crate::calibration::width::Width;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys::{Keys, UNKNOWN};
 use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::sample::{self, Inputs};
+use crate::plugin::input::weights::Role;
 use crate::plugin::input::{labels, scores};
 use crate::plugin::{THREAD_POOL, pack, unpack};
 
+/// All that a counter needs to know of a pass.
 #[derive(Serialize, Deserialize)]
-struct Report {
-    tally: Tally,
+struct Pass {
+    event: Option<String>,
+    weights: Vec<Role>,
+    plans: Vec<Plan>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "B: Bucket")]
+struct Report<B> {
+    found: groups::Report<B>,
     non_events: BTreeSet<String>,
 }
 
-/// Counts batches of rows under one plan.
-pub struct Counter {
-    counter: passes::Counter,
+/// Counts batches of rows in one pass.
+pub trait Counter: Send + Sync {
+    /// `inputs` are the score, the label and any weights.
+    fn count(&mut self, inputs: &[Series], keys: Vec<Series>) -> PolarsResult<()>;
+    /// Adds the report of another counter.
+    fn absorb(&mut self, report: &[u8]) -> PolarsResult<()>;
+    fn report(&mut self) -> PolarsResult<Vec<u8>>;
+}
+
+/// `keys` has a row for each group of the pass.
+pub fn counter(pass: &[u8], keys: &[Series]) -> PolarsResult<Box<dyn Counter>> {
+    let pass: Pass = unpack(pass)?;
+    let (keys, _) = Keys::new(keys, pass.plans.len())?;
+    Ok(match pass.weights.is_empty() {
+        true => Box::new(BatchCounter::<Counts>::new(pass, keys)),
+        false => Box::new(BatchCounter::<Heavy>::new(pass, keys)),
+    })
+}
+
+struct BatchCounter<B> {
+    counter: groups::Counter<B>,
+    groups: usize,
     keys: Keys,
     event: Option<String>,
+    weights: Vec<Role>,
     non_events: BTreeSet<String>,
 }
 
-impl Counter {
-    /// `keys` has a row for each group of the plan.
-    pub fn new(plan: &[u8], keys: &[Series], event: Option<String>) -> PolarsResult<Self> {
-        let counter = passes::Counter::new(unpack(plan)?)?;
-        let (keys, _) = Keys::new(keys, keys.first().map_or(1, |key| key.len()))?;
-        Ok(Self { counter, keys, event, non_events: BTreeSet::new() })
+impl<B: Bucket> BatchCounter<B> {
+    fn new(Pass { event, weights, plans }: Pass, keys: Keys) -> Self {
+        let (groups, counter) = (plans.len(), THREAD_POOL.install(|| groups::Counter::new(plans)));
+        Self { counter, groups, keys, event, weights, non_events: BTreeSet::new() }
     }
 
-    /// Hands over what was counted. The counter is of no use afterwards.
-    pub fn report(&mut self) -> PolarsResult<Vec<u8>> {
-        let tally = std::mem::take(&mut self.counter.tally);
-        pack(&Report { tally, non_events: self.non_events.clone() })
+    fn count_by_key(&mut self, rows: Rows, keys: &[Series]) -> PolarsResult<()> {
+        let groups = self.keys.find(keys, rows.len())?;
+        if groups.contains(&UNKNOWN) {
+            return Err(Error::DataChanged.into());
+        }
+        let mut offsets = vec![0; self.groups + 2];
+        groups.iter().for_each(|&group| offsets[group as usize + 2] += 1);
+        (1..offsets.len()).for_each(|at| offsets[at] += offsets[at - 1]);
+        let mut order = vec![0; rows.len()];
+        for (row, &group) in groups.iter().enumerate() {
+            order[offsets[group as usize + 1]] = row;
+            offsets[group as usize + 1] += 1;
+        }
+        let scores: Vec<f64> = order.iter().map(|&row| rows.scores[row]).collect();
+        let events: Vec<bool> = order.iter().map(|&row| rows.events[row]).collect();
+        let weights = rows.weights.take(order.iter().copied());
+        let rows = Rows { scores: &scores, events: &events, weights: weights.view() };
+        THREAD_POOL.install(|| self.counter.count(rows, &offsets[..=self.groups]));
+        Ok(())
     }
+}
 
-    /// `inputs` are the score, the label and the weight if there is one.
-    pub fn count(&mut self, inputs: &[Series], mut keys: Vec<Series>) -> PolarsResult<()> {
-        let sample =
-            Inputs::of_rows(inputs)?.sample("score").map_err(sample::in_batch(inputs[0].len()))?;
+impl<B: Bucket> Counter for BatchCounter<B> {
+    fn count(&mut self, inputs: &[Series], mut keys: Vec<Series>) -> PolarsResult<()> {
+        let sample = Inputs::of_rows(inputs, &self.weights)?.sample("score");
+        let sample = sample.map_err(sample::in_batch(inputs[0].len()))?;
         // The score that it would tie with may be in any other batch.
         if scores::loses_digits(&sample.columns[0], &sample.floats[0])? {
             polars_bail!(
@@ -61,15 +111,26 @@ impl Counter {
         self.non_events.extend(labels.non_event);
         check_labels(inputs[1].name(), self.event.as_deref(), &self.non_events)?;
 
+        let rows = sample.rows(&labels.events, sample.all());
+        if keys.is_empty() {
+            THREAD_POOL.install(|| self.counter.count(rows, &[0, rows.len()]));
+            return Ok(());
+        }
         if let Some(kept) = &sample.kept {
             keys = keys.iter().map(|key| key.filter(kept)).collect::<PolarsResult<_>>()?;
         }
-        let groups = self.keys.find(&keys, sample.all().len())?;
-        if groups.contains(&UNKNOWN) {
-            return Err(Error::DataChanged.into());
-        }
-        self.counter.count(sample.rows(&labels.events, sample.all()), &groups);
+        self.count_by_key(rows, &keys)
+    }
+
+    fn absorb(&mut self, report: &[u8]) -> PolarsResult<()> {
+        let Report { found, non_events } = unpack(report)?;
+        self.non_events.extend(non_events);
+        THREAD_POOL.install(|| self.counter.absorb(found));
         Ok(())
+    }
+
+    fn report(&mut self) -> PolarsResult<Vec<u8>> {
+        pack(&Report { found: self.counter.report(), non_events: self.non_events.clone() })
     }
 }
 
@@ -86,59 +147,78 @@ fn check_labels(
     }
 }
 
-pub fn merge_reports(first: &[u8], second: &[u8]) -> PolarsResult<Vec<u8>> {
-    let (mut first, second): (Report, Report) = (unpack(first)?, unpack(second)?);
-    first.tally.merge(second.tally);
-    first.non_events.extend(second.non_events);
-    pack(&first)
-}
-
 /// Plans each pass from the report of the one before.
-pub struct Fit {
-    fit: passes::Fit,
-    pub plan: Vec<u8>,
-    width: Width,
-    label: String,
-    event: Option<String>,
-    min_samples: usize,
+pub trait Fit: Send + Sync {
+    fn start(&mut self, groups: usize);
+    /// What the counters need, unless the fit is done.
+    fn next_pass(&self) -> PolarsResult<Option<Vec<u8>>>;
+    fn advance(&mut self, report: &[u8]) -> PolarsResult<()>;
+    fn calibrators(&mut self) -> PolarsResult<Series>;
 }
 
-impl Fit {
-    /// `inputs` are columns without rows, for their dtypes.
-    pub fn new(inputs: &[Series], event: Option<String>, min_samples: usize) -> PolarsResult<Self> {
-        let fields = fields_of(inputs);
-        sample::check_dtypes("score", &[], &fields[1..], event.as_deref())?;
-        let (width, label) = (scores::width("score", &fields[0])?, fields[1].name.to_string());
-        let fit = passes::Fit::new(fields.len() > 2, Budget::default());
-        Ok(Self { fit, plan: Vec::new(), width, label, event, min_samples })
+/// `inputs` are columns without rows, for their dtypes.
+pub fn fit(inputs: &[Series], mut options: Options) -> PolarsResult<Box<dyn Fit>> {
+    let fields = fields_of(inputs);
+    let signature = options.prepare(&fields)?;
+    let (width, label) = (scores::width("score", &fields[0])?, fields[1].name.clone());
+    Ok(match options.weights.is_empty() {
+        true => Box::new(Passes::<Counts> {
+            planner: Planner::new(0, false),
+            options,
+            signature,
+            width,
+            label,
+        }),
+        false => Box::new(Passes::<Heavy> {
+            planner: Planner::new(0, false),
+            options,
+            signature,
+            width,
+            label,
+        }),
+    })
+}
+
+struct Passes<B: Bucket> {
+    planner: Planner<B>,
+    options: Options,
+    signature: Signature,
+    width: Width,
+    label: PlSmallStr,
+}
+
+impl<B: Bucket> Fit for Passes<B> {
+    fn start(&mut self, groups: usize) {
+        self.planner = Planner::new(groups, self.options.weights.contains(&Role::Weight));
     }
 
-    pub fn start(&mut self, groups: usize) -> PolarsResult<()> {
-        self.plan = pack(&Plan::first(groups))?;
-        Ok(())
+    fn next_pass(&self) -> PolarsResult<Option<Vec<u8>>> {
+        let Options { event, weights, .. } = &self.options;
+        let pass = |plans| pack(&Pass { event: event.clone(), weights: weights.clone(), plans });
+        self.planner.plans().map(pass).transpose()
     }
 
-    /// Gives the calibrators, or nothing if `plan` now asks for another pass.
-    pub fn advance(&mut self, report: &[u8]) -> PolarsResult<Option<Series>> {
-        let Report { tally, non_events } = unpack(report)?;
-        check_labels(&self.label, self.event.as_deref(), &non_events)?;
-        match THREAD_POOL.install(|| self.fit.advance(tally))? {
-            Progress::Next(plan) => {
-                self.plan = pack(&plan)?;
-                Ok(None)
-            }
-            Progress::Done(fitted) => self.calibrators(fitted).map(Some),
-        }
+    fn advance(&mut self, report: &[u8]) -> PolarsResult<()> {
+        let Report { found, non_events } = unpack(report)?;
+        check_labels(&self.label, self.options.event.as_deref(), &non_events)?;
+        Ok(THREAD_POOL.install(|| self.planner.advance(found))?)
     }
 
-    fn calibrators(&self, groups: Vec<Fitted>) -> PolarsResult<Series> {
-        let signature = Signature::plain(&binary::KIND);
-        let record = |Fitted { rows, events, ends, bounds }| {
-            let widths = vec![self.width.fitted_on(&ends)];
-            let record = || Record::new(binary::fitted(bounds, rows, events), &signature, widths);
-            (rows >= self.min_samples).then(record).transpose()
+    fn calibrators(&mut self) -> PolarsResult<Series> {
+        let surveys = std::mem::take(&mut self.planner.surveys);
+        let record = |survey: Option<Survey>| {
+            let rows =
+                |survey: &Survey| rounded(survey.balance.sums.iter().map(|sums| sums.count).sum());
+            let Some(survey) = survey.filter(|survey| rows(survey) >= self.options.min_samples)
+            else {
+                return Ok(None);
+            };
+            let widths = vec![self.width.fitted_on(&survey.ends)];
+            let fitted = binary::fit(survey, &self.options.fit)?;
+            fitted.map(|fitted| Record::new(fitted, &self.signature, widths)).transpose()
         };
-        let records: Vec<_> = groups.into_iter().map(record).collect::<PolarsResult<_>>()?;
-        calibrator_column("calibrator", &signature, &records)
+        let records: PolarsResult<Vec<_>> =
+            THREAD_POOL.install(|| surveys.into_par_iter().map(record).collect());
+        calibrator_column("calibrator", &self.signature, &records?)
     }
 }

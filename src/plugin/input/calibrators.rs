@@ -13,10 +13,6 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn plain(kind: &'static Kind) -> Self {
-        Self { kind, classes: Vec::new() }
-    }
-
     pub fn fields(&self) -> Vec<Field> {
         let count = |name: &str| Field::new(name.into(), DataType::Int64);
         let field = |&(name, summary): &(&str, Summary)| match summary {

@@ -9,3 +9,4 @@ pub mod nested;
 pub mod results;
 pub mod sample;
 pub mod scores;
+pub mod weights;

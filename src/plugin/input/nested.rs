@@ -25,7 +25,8 @@ pub fn fields_of(columns: &[Series]) -> Vec<Field> {
     columns.iter().map(|column| column.field().into_owned()).collect()
 }
 
-/// The dtype of a column before it was imploded.
-pub fn inner(field: &Field) -> Field {
-    Field::new(field.name.clone(), field.dtype.inner_dtype().unwrap_or(&field.dtype).clone())
+/// The dtypes of columns before they were imploded.
+pub fn inner(fields: &[Field]) -> Vec<Field> {
+    let inner = |field: &Field| field.dtype.inner_dtype().unwrap_or(&field.dtype).clone();
+    fields.iter().map(|field| Field::new(field.name.clone(), inner(field))).collect()
 }

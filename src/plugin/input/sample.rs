@@ -10,24 +10,30 @@ use rayon::prelude::*;
 
 use super::lengths::{common_len, rows_of, unequal_lengths};
 use super::nested::{Flat, flatten};
+use super::weights::{Role, WeightColumns};
 use super::{labels, scores};
 use crate::calibration::rows::Rows;
+use crate::calibration::weights::Weights;
 use crate::calibration::width::Width;
-use crate::calibration::{Error, MAX_TOTAL_WEIGHT};
 use crate::plugin::THREAD_POOL;
 
-/// Checks the dtypes of scores, and of the `label` and `weight` inputs that follow them.
+/// Checks the dtypes of scores, and of the label and weights that follow them.
 pub fn check_dtypes(
     role: &str,
     scores: &[Field],
     rest: &[Field],
+    roles: &[Role],
     event: Option<&str>,
 ) -> PolarsResult<()> {
     for score in scores {
         scores::width(role, score)?;
     }
     labels::check_dtype(&rest[0], event)?;
-    rest.get(1).map_or(Ok(()), |weight| check_number("weight", weight))
+    check_weights(&rest[1..], roles)
+}
+
+pub fn check_weights(fields: &[Field], roles: &[Role]) -> PolarsResult<()> {
+    fields.iter().zip(roles).try_for_each(|(field, role)| check_number(role.name(), field))
 }
 
 pub fn check_number(role: &str, field: &Field) -> PolarsResult<()> {
@@ -60,13 +66,13 @@ pub fn in_batch(rows: usize) -> impl Fn(PolarsError) -> PolarsError {
 pub struct Inputs {
     pub score: Series,
     pub label: Series,
-    pub weight: Option<Series>,
+    weights: Vec<(Role, Series)>,
     offsets: Vec<usize>,
 }
 
 impl Inputs {
     /// From imploded score, label and optional weight columns.
-    pub fn of_groups(inputs: &[Series]) -> PolarsResult<Self> {
+    pub fn of_groups(inputs: &[Series], roles: &[Role]) -> PolarsResult<Self> {
         let groups = 0..common_len(inputs)?;
         let flat = |input: &Series| flatten(&rows_of(input, &groups));
         let Flat { values: score, offsets } = flat(&inputs[0])?;
@@ -86,22 +92,24 @@ impl Inputs {
             }
         };
         let label = aligned(flat(&inputs[1])?, false)?;
-        let weight = inputs.get(2).map(|weight| aligned(flat(weight)?, true)).transpose()?;
-        Ok(Self { score, label, weight, offsets })
+        let weight = |(&role, weight)| Ok((role, aligned(flat(weight)?, true)?));
+        let weights = roles.iter().zip(&inputs[2..]).map(weight).collect::<PolarsResult<_>>()?;
+        Ok(Self { score, label, weights, offsets })
     }
 
     /// From plain score, label and optional weight columns, as one group.
-    pub fn of_rows(inputs: &[Series]) -> PolarsResult<Self> {
+    pub fn of_rows(inputs: &[Series], roles: &[Role]) -> PolarsResult<Self> {
         let (score, label) = (inputs[0].clone(), inputs[1].clone());
-        let weight = inputs.get(2).map(|weight| match weight.len() {
-            1 => weight.new_from_index(0, score.len()),
-            _ => weight.clone(),
-        });
-        if let Some(other) = weight.iter().chain([&label]).find(|other| other.len() != score.len())
-        {
+        let repeated = |(&role, weight): (&Role, &Series)| match weight.len() {
+            1 => (role, weight.new_from_index(0, score.len())),
+            _ => (role, weight.clone()),
+        };
+        let weights: Vec<_> = roles.iter().zip(&inputs[2..]).map(repeated).collect();
+        let others = || weights.iter().map(|weight| &weight.1).chain([&label]);
+        if let Some(other) = others().find(|other| other.len() != score.len()) {
             return Err(unequal_lengths(score.name(), score.len(), other.name(), other.len()));
         }
-        Ok(Self { offsets: vec![0, score.len()], score, label, weight })
+        Ok(Self { offsets: vec![0, score.len()], score, label, weights })
     }
 
     pub fn sample(self, role: &str) -> PolarsResult<Sample> {
@@ -111,10 +119,11 @@ impl Inputs {
 
     /// The sample with `columns`, which were taken from the score, in its place.
     pub fn sample_of(self, role: &str, mut columns: Vec<Series>) -> PolarsResult<Sample> {
-        let Self { mut label, weight, mut offsets, .. } = self;
-        let mut weights = weight.as_ref().map(scores::to_floats).transpose()?;
+        let Self { mut label, weights, mut offsets, .. } = self;
+        let floats = |(role, column): (Role, Series)| Ok((role, scores::to_floats(&column)?));
+        let mut weights: Vec<_> = weights.into_iter().map(floats).collect::<PolarsResult<_>>()?;
         let gaps = columns.iter().chain([&label]).filter(|column| column.has_nulls());
-        let weighs = weights.iter().map(|weights| weights.not_equal(0.0) & weights.is_not_null());
+        let weighs = weights.iter().map(|(_, column)| column.not_equal(0.0) & column.is_not_null());
         let kept = gaps.map(|column| column.is_not_null()).chain(weighs).reduce(|a, b| a & b);
         let kept = kept
             .filter(|kept| kept.num_trues() < kept.len())
@@ -123,7 +132,9 @@ impl Inputs {
             columns =
                 columns.iter().map(|column| column.filter(kept)).collect::<PolarsResult<_>>()?;
             label = label.filter(kept)?;
-            weights = weights.map(|weights| weights.filter(kept)).transpose()?;
+            for (_, column) in &mut weights {
+                *column = column.filter(kept)?.rechunk().into_owned();
+            }
             let bits = kept.downcast_as_array().values();
             let (mut start, mut total) = (0, 0);
             for offset in &mut offsets {
@@ -141,9 +152,9 @@ impl Inputs {
             .iter()
             .map(|column| scores::width(role, &column.field()))
             .collect::<PolarsResult<_>>()?;
-        let weights = weights.map(|weights| weights.rechunk().into_owned());
+        let weights = WeightColumns(weights);
         let sample = Sample { columns, floats, widths, label, weights, kept, offsets };
-        sample.check_weights()?;
+        sample.weights.check(sample.groups())?;
         Ok(sample)
     }
 }
@@ -154,30 +165,13 @@ pub struct Sample {
     pub floats: Vec<Float64Chunked>,
     widths: Vec<Width>,
     pub label: Series,
-    weights: Option<Float64Chunked>,
+    weights: WeightColumns,
     /// Which input rows these are, if not all.
     pub kept: Option<BooleanChunked>,
     offsets: Vec<usize>,
 }
 
 impl Sample {
-    fn check_weights(&self) -> PolarsResult<()> {
-        let Some(weights) = &self.weights else { return Ok(()) };
-        refuse_nan("weight", weights)?;
-        let bad = |weight: f64| weight < 0.0 || weight.is_infinite();
-        refuse(
-            "weight",
-            weights,
-            "negative or infinite",
-            bad,
-            "make every weight finite and at least 0",
-        )?;
-        let mut totals = self.groups().map(|group| scores::values(weights)[group].iter().sum());
-        totals
-            .find(|&total| total > MAX_TOTAL_WEIGHT)
-            .map_or(Ok(()), |total| Err(Error::TooHeavy(total).into()))
-    }
-
     pub fn all(&self) -> Range<usize> {
         0..self.label.len()
     }
@@ -186,15 +180,12 @@ impl Sample {
         self.offsets.windows(2).map(|group| group[0]..group[1])
     }
 
-    /// Applies `f` to the groups of at least `min_rows` rows, in parallel.
+    /// Applies `f` to the groups that have rows, in parallel.
     pub fn map_groups<T: Send>(
         &self,
-        min_rows: usize,
-        f: impl Fn(Range<usize>) -> PolarsResult<T> + Sync,
+        f: impl Fn(Range<usize>) -> PolarsResult<Option<T>> + Sync,
     ) -> PolarsResult<Vec<Option<T>>> {
-        let apply = |group: &[usize]| {
-            (group[1] - group[0] >= min_rows).then(|| f(group[0]..group[1])).transpose()
-        };
+        let apply = |ends: &[usize]| if ends[0] < ends[1] { f(ends[0]..ends[1]) } else { Ok(None) };
         THREAD_POOL.install(|| self.offsets.par_windows(2).map(apply).collect())
     }
 
@@ -211,8 +202,8 @@ impl Sample {
             .collect()
     }
 
-    pub fn weights(&self, group: &Range<usize>) -> Option<&[f64]> {
-        self.weights.as_ref().map(|weights| &scores::values(weights)[group.clone()])
+    pub fn weights(&self, group: &Range<usize>) -> Weights<'_> {
+        self.weights.view(group.clone())
     }
 
     pub fn rows<'a>(&'a self, events: &'a [bool], group: Range<usize>) -> Rows<'a> {

@@ -10,12 +10,14 @@ use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::results::Content;
 use crate::plugin::input::sample::{self, Inputs, Sample};
 use crate::plugin::input::scores::{self, Ragged};
+use crate::plugin::input::weights::Role;
 use crate::plugin::input::{labels, names};
 
 /// The options that all diagnostics have.
 #[derive(Deserialize)]
 pub struct Common {
     event: Option<String>,
+    weights: Vec<Role>,
 }
 
 impl Common {
@@ -34,12 +36,13 @@ impl Common {
             ),
             Content::Multiclass(fields) => (fields.clone(), names::of_fields(&fields)),
         };
-        sample::check_dtypes("probability", &fields, &inputs[1..], event).map(|()| classes)
+        sample::check_dtypes("probability", &fields, &inputs[1..], &self.weights, event)
+            .map(|()| classes)
     }
 
     /// The same for imploded inputs.
     pub fn classes_of_groups(&self, inputs: &[Field]) -> PolarsResult<Vec<String>> {
-        self.classes(&inputs.iter().map(inner).collect::<Vec<_>>())
+        self.classes(&inner(inputs))
     }
 }
 
@@ -57,12 +60,12 @@ pub struct Forecasts {
 impl Forecasts {
     pub fn of_groups(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
         let classes = common.classes_of_groups(&fields_of(inputs))?;
-        Self::new(Inputs::of_groups(inputs)?, classes, common)
+        Self::new(Inputs::of_groups(inputs, &common.weights)?, classes, common)
     }
 
     pub fn of_rows(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
         let classes = common.classes(&fields_of(inputs))?;
-        Self::new(Inputs::of_rows(inputs)?, classes, common)
+        Self::new(Inputs::of_rows(inputs, &common.weights)?, classes, common)
             .map_err(sample::in_batch(inputs[0].len()))
     }
 
@@ -102,6 +105,6 @@ impl Forecasts {
                 ClassRows { scores: &scores, weights, labels: &labels[group] }.against_the_rest(&f)
             }
         };
-        self.sample.map_groups(1, |group| Ok(problems(group)))
+        self.sample.map_groups(|group| Ok(Some(problems(group))))
     }
 }

@@ -38,7 +38,7 @@ fn row_part(inputs: &[Series], kwargs: RowOptions) -> PolarsResult<Series> {
     let name = inputs[0].name();
     let Forecasts { sample, labels, .. } = Forecasts::of_rows(inputs, &kwargs.common)?;
     let (probabilities, weights) = (sample.scores(&sample.all()), sample.weights(&sample.all()));
-    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+    let weight = |row: usize| weights.total(row);
     let loss = |row: usize| match &labels {
         Labels::Binary(labels) => kwargs.loss.binary(probabilities[0][row], labels.events[row]),
         Labels::Classes(labels) => {

@@ -1,6 +1,7 @@
 //! The elementwise expression behind `predict` and `predict_cross`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::request::Request;
 use super::source::Source;
 use super::{frame, load, result};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::{Model, Models, Output, Piece, Task, Written};
+use crate::calibration::predict::{Model, Models, Output, Piece, Style, Task, Written};
 use crate::plugin::THREAD_POOL;
 use crate::plugin::input::lengths::{common_len, rows_of};
 use crate::plugin::input::nested::fields_of;
@@ -71,18 +72,28 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
         request.check(&set).map(|()| set)
     };
     let sets: Vec<_> = sources().enumerate().map(load).collect::<PolarsResult<_>>()?;
-    let Some(stand_in) = sets.iter().find_map(|set| set.any()) else {
-        return Ok(Series::full_null(name.clone(), rows, &dtype));
-    };
-    let task = Task {
-        kind: request.predictor.signature.kind,
-        merge: request.predictor.merge,
-        folds: request.folds.len().max(1),
-        columns: request.predictor.signature.classes.len().max(1),
-        backend: Backend::current()?,
-    };
-    Job { request: &request, task, inputs: row_inputs, sets: &sets, stand_in }
-        .run(rows, kwargs.details)
+
+    // Formats 1 and 2 may share a frame. Each style is run apart, with null for the others' rows.
+    let examples: BTreeMap<Style, &Model> = sets.iter().flat_map(|set| set.examples()).collect();
+    let mut result: Option<Series> = None;
+    for (&style, &stand_in) in &examples {
+        let task = Task {
+            kind: request.predictor.signature.kind,
+            style,
+            folds: request.folds.len().max(1),
+            columns: request.predictor.signature.classes.len().max(1),
+            backend: Backend::current()?,
+        };
+        let is_alone = examples.len() == 1;
+        let job =
+            Job { request: &request, task, inputs: row_inputs, sets: &sets, stand_in, is_alone };
+        let own = job.run(rows, kwargs.details)?;
+        result = Some(match result {
+            Some(others) => own.zip_with(&own.is_not_null(), &others)?,
+            None => own,
+        });
+    }
+    Ok(result.unwrap_or_else(|| Series::full_null(name.clone(), rows, &dtype)))
 }
 
 struct Job<'a> {
@@ -93,6 +104,8 @@ struct Job<'a> {
     sets: &'a [Arc<ModelSet>],
     /// Computes the rows that have no model and will be null, so that the kernels need no branch.
     stand_in: &'a Model,
+    /// Whether all models are of the task's style.
+    is_alone: bool,
 }
 
 impl<'a> Job<'a> {
@@ -139,6 +152,10 @@ impl<'a> Job<'a> {
     fn write<'p>(&self, piece: Piece<'p>) -> PolarsResult<(Written<'p>, Validity)> {
         let rows = &piece.rows.clone();
         let mut per_row = self.models(rows)?;
+        if !self.is_alone {
+            let is_other = |model: &Model| model.iter().any(|fold| fold.style != self.task.style);
+            per_row.iter_mut().filter(|model| is_other(model)).for_each(|model| *model = &[]);
+        }
         let mut has_model = None;
         if per_row.iter().any(|model| model.is_empty()) {
             has_model = Some(

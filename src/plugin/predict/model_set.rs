@@ -1,6 +1,6 @@
 //! The models of a frame or column of calibrators, and which of them each row gets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -9,12 +9,12 @@ use polars::prelude::*;
 use super::cache::Cache;
 use super::options::PredictorOptions;
 use crate::calibration::kinds::Payload;
-use crate::calibration::predict::{Model, Predictor};
+use crate::calibration::predict::{Merge, Model, Predictor, Style};
 use crate::calibration::width::Width;
 use crate::plugin::input::keys::Keys;
 
-/// By the hashes of the payload and of the options, and the number of folds.
-static PREDICTORS: LazyLock<Cache<(u64, u64, usize), Predictor>> = LazyLock::new(Cache::new);
+/// By the hashes of the payload and of the options, the merger, and the number of folds.
+static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> = LazyLock::new(Cache::new);
 
 const NO_MODEL: usize = usize::MAX;
 
@@ -27,13 +27,22 @@ pub struct ModelSet {
     /// Where the model of each key of a frame, or of each row of a column, starts.
     pub starts: Vec<usize>,
     pub keys: Option<Keys>,
+    /// Where the first model of each style starts.
+    styles: BTreeMap<Style, usize>,
 }
 
 impl ModelSet {
     pub fn new(folds: Vec<String>, options: &PredictorOptions) -> Self {
         let columns = folds.len().max(1) * options.signature.classes.len().max(1);
         let widths = vec![BTreeSet::new(); columns];
-        Self { folds, widths, predictors: Vec::new(), starts: Vec::new(), keys: None }
+        Self {
+            folds,
+            widths,
+            predictors: Vec::new(),
+            starts: Vec::new(),
+            keys: None,
+            styles: BTreeMap::new(),
+        }
     }
 
     /// Adds a model from a payload for each fold, and gives its start, unless a payload is missing.
@@ -44,21 +53,28 @@ impl ModelSet {
         id: u64,
     ) -> PolarsResult<usize> {
         let start = self.predictors.len();
-        for payload in payloads.iter().flatten() {
-            let payload = Payload::verify(payload)?;
-            let build = || {
-                Ok(Predictor::new(options.signature.open(&payload)?, options.merge, payloads.len()))
-            };
-            self.predictors.push(PREDICTORS.get_or_build(
-                (payload.checksum, id, payloads.len()),
-                build,
-                Predictor::size,
-            )?);
-        }
-        if payloads.contains(&None) {
-            self.predictors.truncate(start);
+        let opened: Vec<Payload> = payloads
+            .iter()
+            .flatten()
+            .map(|bytes| Payload::verify(bytes))
+            .collect::<Result<_, _>>()?;
+        if opened.len() < payloads.len() {
             return Ok(NO_MODEL);
         }
+        let has_guides = opened.iter().all(|payload| payload.has_guides);
+        let merge = options.merge.unwrap_or(Merge::default_for(options.signature.kind, has_guides));
+        for payload in &opened {
+            let build =
+                || Ok(Predictor::new(options.signature.open(payload)?, merge, opened.len()));
+            let key = (payload.checksum, id, merge, opened.len());
+            self.predictors.push(PREDICTORS.get_or_build(key, build, Predictor::size)?);
+        }
+        let style = self.predictors[start].style;
+        polars_ensure!(
+            self.predictors[start..].iter().all(|fold| fold.style == style),
+            ComputeError: "only some folds were fitted with `logits=True`; fit them all the same way"
+        );
+        self.styles.entry(style).or_insert(start);
         let widths = self.predictors[start..].iter().flat_map(|predictor| &predictor.widths);
         self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));
         Ok(start)
@@ -77,9 +93,10 @@ impl ModelSet {
             .unwrap_or_default()
     }
 
-    /// Any one of its models.
-    pub fn any(&self) -> Option<&Model> {
-        self.predictors.get(..self.folds.len().max(1))
+    /// One of its models for each style.
+    pub fn examples(&self) -> impl Iterator<Item = (Style, &Model)> {
+        let model = |start: usize| &self.predictors[start..][..self.folds.len().max(1)];
+        self.styles.iter().map(move |(&style, &start)| (style, model(start)))
     }
 
     /// The model of each of the rows, or just one if it is the same for them all. A row that

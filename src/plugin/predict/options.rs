@@ -27,7 +27,8 @@ pub struct Options {
 #[derive(Hash)]
 pub struct PredictorOptions {
     pub signature: Signature,
-    pub merge: Merge,
+    /// None for the default, which depends on the format.
+    pub merge: Option<Merge>,
     pub cross: bool,
 }
 
@@ -57,7 +58,7 @@ impl Options {
             !(self.details && signature.classes.iter().any(|class| class == "details")),
             ComputeError: "a class is named \"details\", as is the field that `details=True` adds; rename the class"
         );
-        let merge = self.loss.or(self.merge).unwrap_or(Merge::default_for(kind));
+        let merge = self.loss.or(self.merge);
         Ok(PredictorOptions { signature, merge, cross: self.fold.is_some() })
     }
 }

@@ -6,7 +6,6 @@ use serde_bytes::ByteBuf;
 use super::frame::Header;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys;
-use crate::plugin::input::nested::inner;
 use crate::plugin::unpack;
 
 pub enum Source {
@@ -36,9 +35,9 @@ impl Source {
             }
             (None, None) => Ok((Self::Column, Signature::of(input)?)),
             (None, Some(fold)) => {
-                let fields = match inner(input).dtype {
-                    DataType::Struct(fields) if input.dtype.is_list() => fields,
-                    _ => Vec::new(),
+                let fields = match input.dtype.inner_dtype() {
+                    Some(DataType::Struct(fields)) if input.dtype.is_list() => &fields[..],
+                    _ => &[],
                 };
                 let calibrators = fields
                     .iter()

@@ -1,0 +1,146 @@
+//! The scale on which a guide's models are simple, and the bins and knots along it.
+
+use std::f64::consts::LN_2;
+
+use crate::calibration::float::{along, logistic, logit, share};
+use crate::calibration::rows::Point;
+
+/// Scores further out than this many times the range of the middle 90% are taken for sentinels.
+const REACH: f64 = 1000.0;
+/// Where the guide has knots past the ends of the scores, in standard deviations.
+const BEYOND: [f64; 4] = [0.3, 0.8, 1.6, 3.0];
+
+/// Rows at their mean position.
+#[derive(Debug, Clone, Copy)]
+pub struct Bin {
+    pub x: f64,
+    pub weight: f64,
+    pub total: f64,
+}
+
+/// Gives scores positions, from 0 to 1 over the calibration rows.
+#[derive(Debug)]
+pub struct Axis {
+    /// Whether positions are even in the scores' log odds, and not in the scores.
+    in_logits: bool,
+    low: f64,
+    high: f64,
+    /// The positions past which scores count as equal.
+    limits: (f64, f64),
+    ends: [f64; 2],
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+impl Axis {
+    /// The axis, and the points along it.
+    pub fn new(points: &[Point], ends: [f64; 2], in_logits: bool) -> (Self, Vec<Bin>) {
+        let link = |score: f64| if in_logits { logit(score) } else { score };
+        let bin =
+            |point: &Point| Bin { x: link(point.score), weight: point.weight, total: point.total };
+        let mut bins: Vec<Bin> = points.iter().map(bin).collect();
+        let weight: f64 = bins.iter().map(|bin| bin.weight).sum();
+
+        let mut finite = bins.iter().map(|bin| bin.x).filter(|x| x.is_finite());
+        let first = finite.next().unwrap_or(0.0);
+        let (mut low, mut high) = (first, finite.next_back().unwrap_or(first));
+        let [start, end] =
+            [0.05, 0.95].map(|level| quantile(&bins, weight * level).clamp(low, high));
+        if start < end {
+            let reach = REACH * (end - start);
+            (low, high) = (low.max(start - reach), high.min(end + reach));
+        }
+        // An exact 0 counts as half the least probability, and likewise 1.
+        let is_endless = ends.map(|end| link(end).is_infinite());
+        let room = if in_logits || low == high { LN_2.max(low.abs() * 1e-9) } else { 0.0 };
+        let widened = |(low, high): (f64, f64), [below, above]: [bool; 2]| {
+            (
+                (low - room * f64::from(below)).max(f64::MIN),
+                (high + room * f64::from(above)).min(f64::MAX),
+            )
+        };
+        let (low, high) = widened((low, high), is_endless);
+        let (low, high) = widened((low, high), [low == high; 2]);
+
+        bins.iter_mut().for_each(|bin| bin.x = share(low, high, bin.x.clamp(low, high)));
+        let mean = bins.iter().map(|bin| bin.weight * bin.x).sum::<f64>() / weight;
+        let squares: f64 =
+            bins.iter().map(|bin| bin.weight * (bin.x - mean) * (bin.x - mean)).sum();
+        let deviation =
+            Some((squares / weight).sqrt()).filter(|&found| found > 1e-9).unwrap_or(0.5);
+        let reach = is_endless.map(|endless| if endless { 0.0 } else { 3.0 * deviation });
+        let limits = (-reach[0], 1.0 + reach[1]);
+        (Self { in_logits, low, high, limits, ends, mean, deviation }, bins)
+    }
+
+    /// The score, or its log odds, at a position.
+    pub fn linked(&self, x: f64) -> f64 {
+        along(self.low, self.high, x)
+    }
+
+    pub fn score(&self, x: f64) -> f64 {
+        if self.in_logits { logistic(self.linked(x)) } else { self.linked(x) }
+    }
+
+    fn position(&self, score: f64) -> f64 {
+        let linked = if self.in_logits { logit(score.clamp(0.0, 1.0)) } else { score };
+        share(self.low, self.high, linked).clamp(self.limits.0, self.limits.1)
+    }
+
+    /// The scores of a guide's knots, in order, with their positions: at the bins, at `even` equal
+    /// steps, past the ends, and at the `inherited` scores.
+    pub fn knots(
+        &self,
+        bins: &[Bin],
+        even: usize,
+        inherited: impl Iterator<Item = f64>,
+    ) -> Vec<(f64, f64)> {
+        let beyond =
+            BEYOND.iter().flat_map(|far| [-far * self.deviation, 1.0 + far * self.deviation]);
+        let steps = (1..even).map(|step| step as f64 / even as f64);
+        let inside = |x: &f64| (self.limits.0..=self.limits.1).contains(x);
+        let positions = bins.iter().map(|bin| bin.x).chain(steps).chain(beyond.filter(inside));
+        let given =
+            self.ends.into_iter().chain(inherited).map(|score| score.clamp(f64::MIN, f64::MAX));
+
+        let mut knots = Vec::with_capacity(bins.len() + even + 2 * BEYOND.len() + 2);
+        knots.extend(given.map(|score| (score + 0.0, self.position(score))));
+        knots.extend(positions.map(|x| (self.score(x) + 0.0, x)));
+        knots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // The guide rises from knot to knot, so two that almost touch would make a cliff.
+        let touch = |a: (f64, f64), b: (f64, f64)| {
+            (a.1 - b.1).abs() < 1e-6 && a.0 - b.0 <= 1e-6 * a.0.abs()
+        };
+        knots.dedup_by(|next, kept| next.0 == kept.0 || touch(*next, *kept));
+        knots
+    }
+}
+
+/// The position at which the bins' weights reach `weight`.
+pub fn quantile(bins: &[Bin], mut weight: f64) -> f64 {
+    let reached = bins.iter().find(|bin| {
+        weight -= bin.weight;
+        weight <= 0.0
+    });
+    reached.unwrap_or(&bins[bins.len() - 1]).x
+}
+
+/// Joins neighbours into at most `count` bins of about equal weight.
+pub fn pool(points: &[Bin], count: usize) -> Vec<Bin> {
+    let per_weight = count as f64 / points.iter().map(|point| point.weight).sum::<f64>();
+    let (mut bins, mut before, mut last) = (Vec::<Bin>::with_capacity(count), 0.0, usize::MAX);
+    for point in points {
+        let index = ((before + point.weight / 2.0) * per_weight) as usize;
+        match bins.last_mut() {
+            Some(bin) if index == last => {
+                bin.x += point.weight * point.x;
+                bin.weight += point.weight;
+                bin.total += point.total;
+            }
+            _ => bins.push(Bin { x: point.weight * point.x, ..*point }),
+        }
+        (before, last) = (before + point.weight, index);
+    }
+    bins.iter_mut().for_each(|bin| bin.x /= bin.weight);
+    bins
+}

@@ -1,0 +1,154 @@
+//! A linear or logistic model of binned rows, with independent normal priors.
+
+use super::axis::Bin;
+use crate::calibration::float::logistic;
+
+const MAX_ITERATIONS: usize = 100;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Likelihood {
+    Logistic,
+    /// With this variance for each row.
+    Normal(f64),
+}
+
+/// The normal approximation at the mode.
+pub struct Posterior<const N: usize> {
+    mode: [f64; N],
+    /// The Cholesky factor of the precision.
+    factor: [[f64; N]; N],
+    /// Up to a constant that all models of the same bins share.
+    pub log_evidence: f64,
+}
+
+/// The features of a row, and the part of its prediction that has no coefficient.
+pub type Terms<const N: usize> = ([f64; N], f64);
+
+fn dot<const N: usize>(a: &[f64; N], b: &[f64; N]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+impl<const N: usize> Posterior<N> {
+    /// By Newton's method. `prior` has each coefficient's mean and standard deviation.
+    pub fn fit(
+        bins: &[Bin],
+        terms: &[Terms<N>],
+        prior: [(f64, f64); N],
+        likelihood: Likelihood,
+    ) -> Self {
+        let mut fit =
+            Self { mode: prior.map(|(mean, _)| mean), factor: [[0.0; N]; N], log_evidence: 0.0 };
+        for _ in 0..MAX_ITERATIONS {
+            let (mut pull, mut precision) = ([0.0; N], [[0.0; N]; N]);
+            for (i, (mean, deviation)) in prior.into_iter().enumerate() {
+                precision[i][i] = 1.0 / (deviation * deviation);
+                pull[i] = (mean - fit.mode[i]) * precision[i][i];
+            }
+            for (bin, terms) in bins.iter().zip(terms) {
+                let (residual, curvature) = likelihood.derivatives(bin, fit.mean(terms));
+                for (i, feature) in terms.0.iter().enumerate() {
+                    pull[i] += residual * feature;
+                    (0..=i).for_each(|j| precision[i][j] += curvature * feature * terms.0[j]);
+                }
+            }
+            fit.factor = cholesky(precision);
+            let step = fit.solve_upper(fit.solve_lower(pull));
+            let reach = match likelihood {
+                Likelihood::Logistic => {
+                    terms.iter().map(|terms| dot(&terms.0, &step).abs()).fold(0.0, f64::max)
+                }
+                Likelihood::Normal(_) => 0.0,
+            };
+            // The curvature changes at most e-fold with each unit of log odds, so this much descends.
+            let length = if reach > 1.0 { libm::log1p(reach) / reach } else { 1.0 };
+            fit.mode.iter_mut().zip(step).for_each(|(value, step)| *value += length * step);
+            if reach < 0.1 {
+                break;
+            }
+        }
+
+        let misfit: f64 =
+            bins.iter().zip(terms).map(|(bin, terms)| likelihood.cost(bin, fit.mean(terms))).sum();
+        let (mut surprise, mut narrowing) = (0.0, 1.0);
+        for (i, (mean, deviation)) in prior.into_iter().enumerate() {
+            let distance = (fit.mode[i] - mean) / deviation;
+            surprise += distance * distance / 2.0;
+            narrowing *= fit.factor[i][i] * deviation;
+        }
+        Self { log_evidence: -misfit - surprise - libm::log(narrowing), ..fit }
+    }
+
+    pub fn mean(&self, (features, offset): &Terms<N>) -> f64 {
+        dot(features, &self.mode) + offset
+    }
+
+    pub fn variance(&self, (features, _): &Terms<N>) -> f64 {
+        let whitened = self.solve_lower(*features);
+        dot(&whitened, &whitened)
+    }
+
+    fn solve_lower(&self, mut values: [f64; N]) -> [f64; N] {
+        for i in 0..N {
+            let known: f64 = (0..i).map(|j| self.factor[i][j] * values[j]).sum();
+            values[i] = (values[i] - known) / self.factor[i][i];
+        }
+        values
+    }
+
+    fn solve_upper(&self, mut values: [f64; N]) -> [f64; N] {
+        for i in (0..N).rev() {
+            let known: f64 = (i + 1..N).map(|j| self.factor[j][i] * values[j]).sum();
+            values[i] = (values[i] - known) / self.factor[i][i];
+        }
+        values
+    }
+}
+
+/// Of the lower triangle. A matrix that rounding has left singular gives NaN, and so no evidence.
+fn cholesky<const N: usize>(mut matrix: [[f64; N]; N]) -> [[f64; N]; N] {
+    for i in 0..N {
+        for j in 0..=i {
+            let rest = matrix[i][j] - (0..j).map(|k| matrix[i][k] * matrix[j][k]).sum::<f64>();
+            matrix[i][j] = if i == j { rest.sqrt() } else { rest / matrix[j][j] };
+        }
+    }
+    matrix
+}
+
+impl Likelihood {
+    /// The negative log likelihood.
+    fn cost(self, bin: &Bin, prediction: f64) -> f64 {
+        match self {
+            Self::Logistic => {
+                let softplus = prediction.max(0.0) + libm::log(1.0 + libm::exp(-prediction.abs()));
+                bin.weight * softplus - bin.total * prediction
+            }
+            Self::Normal(variance) => {
+                let miss = bin.total / bin.weight - prediction;
+                bin.weight * miss * miss / (2.0 * variance)
+            }
+        }
+    }
+
+    /// The slope of the log likelihood, and how fast that falls.
+    fn derivatives(self, bin: &Bin, prediction: f64) -> (f64, f64) {
+        match self {
+            Self::Logistic => {
+                let rate = logistic(prediction);
+                (bin.total - bin.weight * rate, bin.weight * rate * (1.0 - rate))
+            }
+            Self::Normal(variance) => {
+                ((bin.total - bin.weight * prediction) / variance, bin.weight / variance)
+            }
+        }
+    }
+
+    /// The expected label, given the mean and variance of the prediction.
+    pub fn expectation(self, mean: f64, variance: impl FnOnce() -> f64) -> f64 {
+        let Self::Logistic = self else { return mean };
+        // MacKay's approximation overstates rare events, whose log odds move by half the variance.
+        let variance = variance();
+        let shrunk = mean.abs() / (1.0 + std::f64::consts::FRAC_PI_8 * variance).sqrt();
+        logistic(shrunk.max(mean.abs() - variance / 2.0).copysign(mean))
+    }
+}

@@ -1,0 +1,123 @@
+//! The range of outcomes that a regression inserts, and clips to.
+
+use super::outcomes::Clips;
+use crate::calibration::mass::to_fixed;
+use crate::calibration::rows::OutcomeRows;
+use crate::calibration::weights::rounded;
+use crate::calibration::{Error, Result};
+
+/// How the range `[a, b]` of the inserted outcomes is chosen.
+#[derive(Debug, Clone, Copy, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Moderation {
+    M(usize),
+    Epsilon(f64),
+    Bounds(f64, f64),
+}
+
+impl Default for Moderation {
+    fn default() -> Self {
+        Self::M(1)
+    }
+}
+
+impl Moderation {
+    /// The fewest rows that a fit needs.
+    pub fn fewest_rows(self) -> usize {
+        match self {
+            Self::Bounds(..) => 1,
+            Self::M(m) => m.saturating_mul(2).saturating_add(1),
+            Self::Epsilon(epsilon) => (((2.0 / generous(epsilon)).ceil() - 1.0) as usize).max(3),
+        }
+    }
+
+    /// How many outcomes are clipped at each end of `rows` rows: none with known bounds.
+    pub fn m(self, rows: usize) -> Result<usize> {
+        let m = match self {
+            Self::Bounds(..) => return Ok(0),
+            Self::M(m) => m,
+            Self::Epsilon(epsilon) => {
+                match (generous(epsilon) * (rows + 1) as f64 / 2.0) as usize {
+                    0 => {
+                        return Err(Error::EpsilonTooSmall {
+                            epsilon,
+                            rows,
+                            needed: self.fewest_rows(),
+                        });
+                    }
+                    m => m,
+                }
+            }
+        };
+        match Self::M(m).fewest_rows() {
+            needed if rows < needed => Err(Error::TooFewRows { m, rows, needed }),
+            _ => Ok(m),
+        }
+    }
+}
+
+/// 0.58 * 100 / 2 falls just short of 29.
+fn generous(epsilon: f64) -> f64 {
+    epsilon * (1.0 + 4.0 * f64::EPSILON)
+}
+
+/// For `m` as [`Moderation::m`] gave it.
+pub fn clips(rows: OutcomeRows, moderation: Moderation, m: usize) -> Result<Clips> {
+    let ends = |sign: f64| {
+        let values = rows.outcomes.iter().map(|outcome| sign * outcome);
+        let (end, next) = match rows.weights.counts.filter(|_| m > 0) {
+            None => smallest(values, m.max(1)),
+            Some(counts) => smallest_counted(values.zip(counts.iter().copied()).collect(), m),
+        };
+        (sign * end + 0.0, sign * next + 0.0)
+    };
+    let ((min, above_a), (max, below_b)) = (ends(1.0), ends(-1.0));
+    match moderation {
+        Moderation::Bounds(a, b) if min < a || max > b => {
+            let count = rows.outcomes.iter().filter(|outcome| !(a..=b).contains(outcome)).count();
+            Err(Error::OutsideBounds { count, a, b, min, max })
+        }
+        Moderation::Bounds(a, b) => {
+            Ok(Clips { lower: (a, max), upper: (min, b), guide: (min, max) })
+        }
+        _ => {
+            // Fractional counts can round both ends past the middle.
+            let guide = (above_a.min(below_b), below_b.max(above_a));
+            Ok(Clips { lower: (min, guide.1), upper: (guide.0, max), guide })
+        }
+    }
+}
+
+/// As [`smallest`], for values with counts.
+fn smallest_counted(mut values: Vec<(f64, f64)>, m: usize) -> (f64, f64) {
+    values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let at_rank = |rank: usize| {
+        let mut total = 0;
+        let reached = values.iter().find(|&&(_, count)| {
+            total += to_fixed(count);
+            rounded(total) >= rank
+        });
+        reached.map_or(f64::INFINITY, |found| found.0)
+    };
+    (at_rank(m), at_rank(m + 1))
+}
+
+/// The `m`-th smallest value and the next, or infinity if there is no next.
+fn smallest(values: impl Iterator<Item = f64>, m: usize) -> (f64, f64) {
+    let trim = |kept: &mut Vec<f64>| {
+        let cutoff = *kept.select_nth_unstable_by(m, f64::total_cmp).1;
+        kept.truncate(m + 1);
+        cutoff
+    };
+    let (mut kept, mut cutoff) = (vec![f64::INFINITY], f64::INFINITY);
+    for value in values {
+        if value < cutoff {
+            kept.push(value);
+            if kept.len() > 2 * m + 32 {
+                cutoff = trim(&mut kept);
+            }
+        }
+    }
+    let next = trim(&mut kept);
+    (kept[..m].iter().copied().fold(f64::NEG_INFINITY, f64::max), next)
+}

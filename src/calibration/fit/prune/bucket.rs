@@ -1,0 +1,72 @@
+//! What a pass adds up for a range of scores.
+
+use std::ops::Add;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::calibration::mass::{BinaryMass, Counts, Weighted};
+
+pub trait Bucket:
+    Copy + Default + Send + Sync + Add<Output = Self> + Serialize + DeserializeOwned + 'static
+{
+    type Mass: BinaryMass;
+
+    /// One row, from its mass, which is negated for a non-event.
+    fn row(signed_mass: f64) -> Self;
+    fn mass(self) -> Self::Mass;
+    /// The rows that were read, whatever they stand for.
+    fn rows(self) -> usize;
+}
+
+impl Bucket for Counts {
+    type Mass = Self;
+
+    #[inline(always)]
+    fn row(signed_mass: f64) -> Self {
+        Self::of(signed_mass)
+    }
+
+    fn mass(self) -> Self {
+        self
+    }
+
+    fn rows(self) -> usize {
+        self.weight as usize
+    }
+}
+
+/// For rows with weights or counts.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Heavy {
+    mass: Weighted,
+    rows: usize,
+}
+
+impl Add for Heavy {
+    type Output = Self;
+
+    /// Saturates, since the total is checked only when a pass ends.
+    fn add(self, other: Self) -> Self {
+        let weight = self.mass.weight.saturating_add(other.mass.weight);
+        let sum = self.mass.sum.saturating_add(other.mass.sum);
+        Self { mass: Weighted { weight, sum }, rows: self.rows + other.rows }
+    }
+}
+
+impl Bucket for Heavy {
+    type Mass = Weighted;
+
+    #[inline(always)]
+    fn row(signed_mass: f64) -> Self {
+        Self { mass: Weighted::of(signed_mass), rows: 1 }
+    }
+
+    fn mass(self) -> Weighted {
+        self.mass
+    }
+
+    fn rows(self) -> usize {
+        self.rows
+    }
+}

@@ -1,0 +1,123 @@
+//! An exact diagram in a few passes, without sorting most rows or holding them.
+//!
+//! Only corners at most one event above the hull can start or end a tangent. The first pass makes
+//! a [`sketch`] of the scores, which is all there is to know if they have few distinct values. The
+//! next counts rows in the ordered buckets of a [`tree`]. Buckets that cannot come near the hull
+//! are closed, and the last pass keeps the rows of the others. If those are too many, passes in
+//! between cut the open buckets finer. Every [`Tally`] adds up, across threads or machines.
+
+mod bucket;
+pub mod groups;
+mod search;
+mod sketch;
+mod tally;
+mod tree;
+
+pub use bucket::{Bucket, Heavy};
+use rayon::prelude::*;
+pub use tally::Plan;
+
+use self::search::{Budget, Search};
+use self::sketch::Sketch;
+use self::tally::Tally;
+use super::diagram::{Diagram, pool_ties};
+use crate::calibration::mass::BinaryMass;
+pub use crate::calibration::mass::Counts;
+use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Rows};
+use crate::calibration::weights::Balance;
+
+/// Each part counts into a table of its own, so more parts would cost more than they save.
+const MAX_PARTS: usize = 8;
+
+/// All that a fit needs to know of its rows, the same however they were split or ordered.
+pub struct Pruned<M> {
+    pub(super) diagram: Diagram<M>,
+    /// The rows in each cell of the sketch, with the score in its middle.
+    pub(super) cells: Vec<(f64, M)>,
+    /// The lowest and highest score.
+    pub(super) ends: [f64; 2],
+    pub(super) balance: Balance,
+}
+
+/// How many parts to count at once.
+fn parts() -> usize {
+    rayon::current_num_threads().min(MAX_PARTS)
+}
+
+/// Counts an equal part of the rows into each tally.
+fn count_in_parts<B: Bucket>(tallies: &mut [Tally<B>], plan: &Plan, rows: Rows) {
+    let parts = tallies.len();
+    let end = |part: usize| rows.len() * part / parts;
+    let count = |(part, tally): (usize, &mut Tally<B>)| {
+        tally.count(plan, rows.slice(end(part)..end(part + 1)))
+    };
+    tallies.par_iter_mut().enumerate().for_each(count);
+}
+
+/// For at least one row.
+pub fn in_memory<B: Bucket>(rows: Rows) -> Pruned<B::Mass> {
+    if rows.len() < MIN_PARALLEL_FIT {
+        return sorted(rows);
+    }
+    let mut search = Search::<B>::new(rows.weights.weights.is_some());
+    loop {
+        let mut tallies: Vec<Tally<B>> = (0..parts()).map(|_| Tally::default()).collect();
+        count_in_parts(&mut tallies, search.plan(), rows);
+        let tally = tallies.into_iter().reduce(Tally::merge).unwrap_or_default();
+        if let Some(pruned) = search.advance(tally, Budget::UNLIMITED) {
+            return pruned;
+        }
+    }
+}
+
+/// Few rows are quicker to sort than to prune.
+fn sorted<M: BinaryMass>(rows: Rows) -> Pruned<M> {
+    let balance = rows.balance();
+    let cases = rows.sorted(balance.heaviest);
+    let mut points = Vec::with_capacity(cases.len());
+    points.extend(pool_ties(&cases, M::of).map(|(score, mass)| Case::new(score, mass)));
+    let ends = [points[0].score(), points[points.len() - 1].score()];
+    let diagram = Diagram::from_points(points.iter().map(|point| (point.score(), point.value)));
+    let cells = Sketch::of_distinct(points).middles(ends).collect();
+    Pruned { diagram, cells, ends, balance }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::calibration::fit::binary::Survey;
+    use crate::calibration::testing::{Sample, config};
+
+    fn in_passes<B: Bucket>(rows: Rows, parts: usize, budget: Budget) -> Survey {
+        let mut search = Search::<B>::new(rows.weights.weights.is_some());
+        loop {
+            let mut tallies: Vec<Tally<B>> = (0..parts).map(|_| Tally::default()).collect();
+            count_in_parts(&mut tallies, search.plan(), rows);
+            let tally = tallies.into_iter().reduce(Tally::merge).unwrap();
+            if let Some(pruned) = search.advance(tally, budget) {
+                return pruned.into();
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn pruning_changes_nothing(
+            sample in Sample::any(6000).prop_filter("no rows", |sample| !sample.scores.is_empty()),
+            parts in 1..4usize,
+            buckets in 1..400usize,
+            kept in prop_oneof![0..300usize, Just(usize::MAX)],
+        ) {
+            let (rows, budget) = (sample.rows(), Budget { buckets, kept });
+            let found = match rows.weights.is_plain() {
+                true => in_passes::<Counts>(rows, parts, budget),
+                false => in_passes::<Heavy>(rows, parts, budget),
+            };
+            prop_assert_eq!(format!("{found:?}"), format!("{:?}", Survey::of(rows)));
+        }
+    }
+}

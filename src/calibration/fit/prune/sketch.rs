@@ -1,0 +1,136 @@
+//! Sums of rows by score, with as few low bits of the scores dropped as will keep them few.
+//!
+//! The number of bits depends only on the set of all scores, so sketches of parts merge into the
+//! sketch of the whole. Just below 1, the bits are those of `1 - score`, where probabilities differ.
+
+use std::ops::Add;
+
+use serde::{Deserialize, Serialize};
+
+use crate::calibration::float::to_key;
+use crate::calibration::rows::{self, Case};
+
+pub const MAX_CELLS: usize = 1024;
+/// A cell is never wider than a power of two.
+const MAX_DROPPED: u32 = 52;
+
+/// Edits the bits of a score, or of its distance from 1.
+#[inline(always)]
+fn with_bits(score: f64, edit: impl Fn(u64) -> u64) -> f64 {
+    let edit = |value: f64| f64::from_bits(edit(value.to_bits()));
+    if (0.5 < score) & (score < 1.0) { 1.0 - edit(1.0 - score) } else { edit(score) }
+}
+
+/// The key of the cell that holds `score`.
+#[inline(always)]
+pub fn cell(score: f64, dropped: u32) -> i64 {
+    to_key(with_bits(score, |bits| bits & u64::MAX << dropped))
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Sketch<B> {
+    pub dropped: u32,
+    /// In order and distinct up to `settled`.
+    pub cells: Vec<Case<B>>,
+    settled: usize,
+}
+
+impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
+    /// From points in order.
+    pub fn of_distinct(cells: Vec<Case<B>>) -> Self {
+        let mut sketch = Self { dropped: 0, settled: cells.len(), cells };
+        sketch.coarsen();
+        sketch
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.dropped = self.dropped.max(other.dropped);
+        self.cells.extend(other.cells);
+    }
+
+    /// Whether enough has been added to be worth sorting.
+    pub fn is_due(&self, floor: usize) -> bool {
+        self.cells.len() / 2 > self.settled.max(floor)
+    }
+
+    /// Sorts the cells, and adds up equal ones.
+    pub fn settle(&mut self) {
+        self.cells = rows::sorted(std::mem::take(&mut self.cells));
+        self.pool();
+    }
+
+    fn pool(&mut self) {
+        self.cells.iter_mut().for_each(|case| case.key = cell(case.score(), self.dropped));
+        self.cells.dedup_by(|next, kept| {
+            let ties = next.ties(kept);
+            if ties {
+                kept.value = kept.value + next.value;
+            }
+            ties
+        });
+        self.settled = self.cells.len();
+    }
+
+    /// Drops bits from settled cells until at most [`MAX_CELLS`] are left.
+    pub fn coarsen(&mut self) {
+        if self.cells.len() <= MAX_CELLS {
+            return;
+        }
+        let too_many = |&dropped: &u32| {
+            let differ = |pair: &&[Case<B>]| {
+                cell(pair[0].score(), dropped) != cell(pair[1].score(), dropped)
+            };
+            self.cells.windows(2).filter(differ).nth(MAX_CELLS - 1).is_some()
+        };
+        self.dropped +=
+            (self.dropped..MAX_DROPPED).collect::<Vec<_>>().partition_point(too_many) as u32;
+        self.pool();
+    }
+
+    /// Each settled cell with the score in its middle.
+    pub fn middles(&self, [low, high]: [f64; 2]) -> impl Iterator<Item = (f64, B)> {
+        let half = (1 << self.dropped) >> 1;
+        self.cells.iter().map(move |case| match case.score() {
+            score if score == 0.0 || score == 0.5 || score.is_infinite() => (score, case.value),
+            score => (with_bits(score, |bits| bits | half).clamp(low, high), case.value),
+        })
+    }
+}
+
+/// Adds up rows of equal key on their way into a sketch, which spares sorting most of them.
+pub struct Funnel<B> {
+    slots: Box<[Case<B>]>,
+    shift: u32,
+}
+
+impl<B: Copy + Default + Add<Output = B>> Funnel<B> {
+    /// The key of a NaN.
+    const EMPTY: i64 = i64::MAX;
+
+    pub fn for_rows(rows: usize) -> Self {
+        let bits = (rows / 4).clamp(2, 16 * MAX_CELLS).ilog2();
+        let empty = Case { key: Self::EMPTY, value: B::default() };
+        Self { slots: vec![empty; 1 << bits].into(), shift: u64::BITS - bits }
+    }
+
+    /// Fibonacci hashing gives the consecutive keys of a sketch almost no collisions.
+    #[inline(always)]
+    pub fn slot(&self, key: i64, dropped: u32) -> usize {
+        ((key as u64).rotate_right(dropped).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> self.shift)
+            as usize
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, slot: usize, case: Case<B>, out: &mut Vec<Case<B>>) {
+        let held = &mut self.slots[slot];
+        if held.key == case.key {
+            held.value = held.value + case.value;
+        } else {
+            out.extend(Some(std::mem::replace(held, case)).filter(|old| old.key != Self::EMPTY));
+        }
+    }
+
+    pub fn drain(self, out: &mut Vec<Case<B>>) {
+        out.extend(self.slots.into_iter().filter(|case| case.key != Self::EMPTY));
+    }
+}

@@ -1,0 +1,83 @@
+//! Which bucket a score is counted in: a grid, under which each level closes or cuts buckets.
+
+use serde::{Deserialize, Serialize};
+
+use crate::calibration::lookup::grid::Grid;
+
+/// Spreads out the scores just below 1 as floats do those near 0, and keeps their order.
+#[inline(always)]
+pub fn stretch(score: f64) -> f64 {
+    const PAST_ONE: f64 = (1u64 << 52) as f64;
+    let above_half = if score < 1.0 { 0.25 / (1.0 - score) } else { score * PAST_ONE };
+    if score <= 0.5 { score } else { above_half }
+}
+
+/// An open bucket is cut by `bits` of a position, those just above the lowest `shift`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Cut {
+    first: u32,
+    shift: u8,
+    bits: u8,
+}
+
+/// What becomes of the buckets of one pass in the next.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Level {
+    /// For each 64 buckets, which are open, and how many open ones come before them.
+    open: Vec<(u64, u32)>,
+    cuts: Vec<Cut>,
+    parts: u32,
+}
+
+impl Level {
+    /// Keeps a bucket open in `2^bits` parts. Buckets come in order.
+    pub fn cut(&mut self, bucket: usize, shift: u32, bits: u32) {
+        self.open.resize(bucket / 64 + 1, (0, self.cuts.len() as u32));
+        self.open[bucket / 64].0 |= 1 << (bucket % 64);
+        self.cuts.push(Cut { first: self.parts, shift: shift as u8, bits: bits as u8 });
+        self.parts += 1 << bits;
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self, bucket: usize) -> bool {
+        self.open.get(bucket / 64).is_some_and(|(open, _)| open >> (bucket % 64) & 1 == 1)
+    }
+
+    #[inline(always)]
+    fn part(&self, bucket: usize, position: u64) -> Option<usize> {
+        let &(open, before) = self.open.get(bucket / 64).filter(|_| self.is_open(bucket))?;
+        let cut = self.cuts[(before + (open & !(u64::MAX << (bucket % 64))).count_ones()) as usize];
+        Some(cut.first as usize + (position >> cut.shift & !(u64::MAX << cut.bits)) as usize)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Tree {
+    /// Over stretched scores.
+    pub grid: Grid,
+    pub levels: Vec<Level>,
+}
+
+impl Tree {
+    pub fn buckets(&self) -> usize {
+        self.levels.last().map_or(self.grid.cells(), |level| level.parts as usize)
+    }
+
+    /// The bucket of a position in a cell of the grid, unless that was closed.
+    #[inline(always)]
+    pub fn bucket(&self, cell: usize, position: u64) -> Option<usize> {
+        self.levels.iter().try_fold(cell, |bucket, level| level.part(bucket, position))
+    }
+
+    /// For each bucket, how many low bits of a position it leaves open.
+    pub fn open_bits(&self) -> Vec<u8> {
+        match self.levels.last() {
+            None => self.grid.open_bits().map(|bits| bits as u8).collect(),
+            Some(level) => level
+                .cuts
+                .iter()
+                .flat_map(|cut| std::iter::repeat_n(cut.shift, 1 << cut.bits))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What one-vs-one and one-vs-rest have in common.
+
+use super::codec::{Reader, Writer, ensure};
+use super::{FitOptions, Refusal, Value};
+use crate::calibration::fit::guide::{Guide, Scaling};
+use crate::calibration::fit::steps::{Bounds, Span, Staircase, Step};
+use crate::calibration::rows::ClassRows;
+use crate::calibration::{Error, Result};
+
+pub const ENDLESS_LOGITS: Refusal = Refusal {
+    is_bad: |logit| logit == f64::INFINITY,
+    what: "infinite",
+    fix: "a softmax needs logits below infinity, so clip them",
+};
+
+#[derive(Debug)]
+pub struct Body {
+    pub tables: Vec<Bounds>,
+    pub logits: bool,
+    pub scaling: Option<Scaling>,
+}
+
+impl Body {
+    pub fn fit(tables: Vec<Bounds>, rows: ClassRows, options: &FitOptions) -> Result<Self> {
+        let logits = options.logits;
+        if options.pooled.as_ref().is_some_and(|pooled| pooled.takes_logits() != logits) {
+            return Err(Error::BadParent("differs in `logits`"));
+        }
+        let parent = match options.parent() {
+            Some(Guide::Classes(parent)) => Some(parent),
+            _ => None,
+        };
+        Ok(Self { tables, logits, scaling: Some(Scaling::fit(rows, logits, parent)) })
+    }
+
+    /// With the number of tables under the given name.
+    pub fn summary(&self, rows: ClassRows, tables: &'static str) -> Vec<(&'static str, Value)> {
+        vec![
+            ("n", Value::Count(rows.weights.rows(0..rows.labels.len()))),
+            ("counts", Value::CountByClass(rows.members())),
+            (tables, Value::Count(self.tables.len())),
+        ]
+    }
+
+    pub fn write(&self, body: &mut Writer) {
+        self.tables.iter().for_each(|bounds| body.bounds(bounds));
+        if let Some(scaling) = &self.scaling {
+            body.bytes(&[self.logits.into(), scaling.in_logs.into()]);
+            body.numbers(&[scaling.floor, scaling.sharpness, scaling.softness]);
+            body.length(scaling.corrections.len());
+            body.numbers(&scaling.corrections);
+        }
+    }
+
+    pub fn read(body: &mut Reader, tables: usize, classes: usize) -> Result<Self> {
+        let tables = (0..tables).map(|_| body.probabilities()).collect::<Result<_>>()?;
+        if !body.has_guides {
+            return Ok(Self { tables, logits: false, scaling: None });
+        }
+        let [logits, in_logs] = body.array()?.map(|flag| flag != 0);
+        let [floor, sharpness, softness] = body.numbers()?;
+        let corrections: Vec<f64> =
+            body.list(8)?.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
+        let is_sound = [2 * classes, (classes + 1) * classes].contains(&corrections.len())
+            && corrections.iter().chain([&floor, &sharpness]).all(|number| number.abs() < 1e100)
+            && (1e-100..=1.0).contains(&softness);
+        ensure(is_sound, "its guide is out of range")?;
+        Ok(Self {
+            tables,
+            logits,
+            scaling: Some(Scaling { in_logs, floor, sharpness, softness, corrections }),
+        })
+    }
+
+    pub fn reordered(&self, tables: Vec<Bounds>, old: &[usize]) -> Self {
+        let scaling = self.scaling.as_ref().map(|scaling| scaling.reordered(old));
+        Self { tables, logits: self.logits, scaling }
+    }
+
+    /// Each table's steps, over the `share` that its scores stand for.
+    pub fn steps(&self, share: fn(f64) -> f64) -> Vec<Vec<Span>> {
+        let convert = |stairs: &Staircase, start: &dyn Fn(f64) -> f64| {
+            let rest = stairs.0[1..].iter().map(|step| Step { from: start(step.from), ..*step });
+            std::iter::once(stairs.0[0]).chain(rest).collect()
+        };
+        let steps = |bounds: &Bounds| {
+            let lower = convert(&bounds.lower, &share);
+            let upper = convert(&bounds.upper, &|from| share(from.next_down()).next_up());
+            Bounds { lower, upper }.spans().collect()
+        };
+        self.tables.iter().map(steps).collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! Weights and counts.
+//!
+//! A count says how many rows a row stands for. A weight says how much it matters beside the
+//! others, and adds no evidence.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::mass::{from_fixed, to_fixed};
+
+/// Keeps odds, and their products with masses, finite and above zero.
+const MAX_RATIO: f64 = 1e100;
+
+/// Each is positive and finite where given.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Weights<'a> {
+    pub weights: Option<&'a [f64]>,
+    pub counts: Option<&'a [f64]>,
+}
+
+impl Weights<'_> {
+    pub fn is_plain(&self) -> bool {
+        self.weights.is_none() && self.counts.is_none()
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    #[inline]
+    pub fn count(&self, row: usize) -> f64 {
+        self.counts.map_or(1.0, |counts| counts[row])
+    }
+
+    /// The weight of all the rows that this one stands for.
+    #[inline]
+    pub fn total(&self, row: usize) -> f64 {
+        self.weight(row) * self.count(row)
+    }
+
+    /// How many rows those at these positions stand for, rounded.
+    pub fn rows(&self, positions: impl Iterator<Item = usize>) -> usize {
+        match self.counts {
+            None => positions.count(),
+            Some(counts) => rounded(positions.map(|row| to_fixed(counts[row])).sum()),
+        }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let [weights, counts] = [self.weights, self.counts].map(|all| Some(&all?[rows.clone()]));
+        Self { weights, counts }
+    }
+
+    pub fn take(&self, rows: impl Iterator<Item = usize> + Clone) -> Taken {
+        let take = |all: &[f64]| rows.clone().map(|row| all[row]).collect();
+        Taken([self.weights.map(take), self.counts.map(take)])
+    }
+}
+
+/// The weights and counts of chosen rows.
+pub struct Taken([Option<Vec<f64>>; 2]);
+
+impl Taken {
+    pub fn view(&self) -> Weights<'_> {
+        Weights { weights: self.0[0].as_deref(), counts: self.0[1].as_deref() }
+    }
+}
+
+/// The whole number nearest to a fixed-point count.
+pub fn rounded(count: i128) -> usize {
+    (count.saturating_add(1 << 63) >> 64) as usize
+}
+
+/// The largest weight among non-events and among events, or 0 for a label without rows. An
+/// inserted row has this weight, so a fit measures each label's weights against it.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Heaviest(pub [f64; 2]);
+
+impl Heaviest {
+    pub const EQUAL: Self = Self([1.0; 2]);
+
+    pub fn max(self, other: Self) -> Self {
+        Self([0, 1].map(|label| self.0[label].max(other.0[label])))
+    }
+
+    /// What the odds among rows of relative weights must be multiplied by.
+    pub fn odds(self) -> f64 {
+        ratio(self.0)
+    }
+}
+
+fn ratio([non_event, event]: [f64; 2]) -> f64 {
+    if non_event.min(event) > 0.0 {
+        (event / non_event).clamp(1.0 / MAX_RATIO, MAX_RATIO)
+    } else {
+        1.0
+    }
+}
+
+/// Exact sums over some rows, with weights relative to the heaviest.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Sums {
+    pub count: i128,
+    weight: i128,
+    square: i128,
+}
+
+impl Sums {
+    pub fn of_plain(rows: usize) -> Self {
+        let count = (rows as i128) << 64;
+        Self { count, weight: count, square: count }
+    }
+
+    #[inline]
+    pub fn add_row(&mut self, weight: f64, count: f64) {
+        let [count, weight, square] = match weight {
+            1.0 => [to_fixed(count); 3],
+            _ => [count, count * weight, count * weight * weight].map(to_fixed),
+        };
+        self.add(Self { count, weight, square });
+    }
+
+    /// Saturates, since a fit in passes checks the total only when a pass ends.
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.weight = self.weight.saturating_add(other.weight);
+        self.square = self.square.saturating_add(other.square);
+    }
+
+    pub fn weight(&self) -> f64 {
+        from_fixed(self.weight)
+    }
+
+    pub fn mean_weight(&self) -> f64 {
+        if self.count > 0 { self.weight as f64 / self.count as f64 } else { 1.0 }
+    }
+
+    /// The weight that is worth one row of evidence. Kish's effective size is the total over this.
+    pub fn unit(&self) -> f64 {
+        if self.count > 0 { self.square as f64 / self.weight as f64 } else { 1.0 }
+    }
+}
+
+/// How the weights of two labels split into evidence and a shift of the odds.
+#[derive(Debug, Clone, Copy)]
+pub struct Balance {
+    pub heaviest: Heaviest,
+    /// Of non-events and of events.
+    pub sums: [Sums; 2],
+}
+
+impl Balance {
+    /// From the odds among effective rows to those of the weighted population.
+    pub fn odds(&self) -> f64 {
+        self.odds_by(Sums::unit)
+    }
+
+    /// The same for rows whose weights are measured against `measure` of their label.
+    pub fn odds_by(&self, measure: fn(&Sums) -> f64) -> f64 {
+        ratio([0, 1].map(|label| self.heaviest.0[label] * measure(&self.sums[label])))
+    }
+}
+
+/// The probability whose odds are `odds` times those of `probability`.
+pub fn shifted(probability: f64, odds: f64) -> f64 {
+    if odds == 1.0 {
+        probability
+    } else {
+        odds * probability / (odds * probability + (1.0 - probability))
+    }
+}

@@ -1,0 +1,63 @@
+//! The `weight` and `count` columns.
+
+use std::ops::Range;
+
+use polars::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::sample::{refuse, refuse_nan};
+use super::scores;
+use crate::calibration::weights::Weights;
+use crate::calibration::{Error, MAX_TOTAL_COUNT};
+
+/// What an input after the label is.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Weight,
+    Count,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weight => "weight",
+            Self::Count => "count",
+        }
+    }
+}
+
+pub struct WeightColumns(pub Vec<(Role, Float64Chunked)>);
+
+impl WeightColumns {
+    pub fn view(&self, rows: Range<usize>) -> Weights<'_> {
+        let column =
+            |role: Role| Some(scores::values(&self.0.iter().find(|column| column.0 == role)?.1));
+        Weights { weights: column(Role::Weight), counts: column(Role::Count) }.slice(rows)
+    }
+
+    pub fn check(&self, groups: impl Iterator<Item = Range<usize>>) -> PolarsResult<()> {
+        for (role, column) in &self.0 {
+            refuse_nan(role.name(), column)?;
+            let bad = |value: f64| value < 0.0 || value.is_infinite();
+            refuse(
+                role.name(),
+                column,
+                "negative or infinite",
+                bad,
+                "make each finite and at least 0",
+            )?;
+        }
+        for group in groups.filter(|_| !self.0.is_empty()) {
+            let weights = self.view(group.clone());
+            match weights.counts.unwrap_or_default().iter().sum() {
+                total if total > MAX_TOTAL_COUNT => return Err(Error::TooHeavy(total).into()),
+                _ => polars_ensure!(
+                    (0..group.len()).map(|row| weights.total(row)).sum::<f64>().is_finite(),
+                    ComputeError: "the weights add up to more than Float64 holds; scale them down"
+                ),
+            }
+        }
+        Ok(())
+    }
+}
