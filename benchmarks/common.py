@@ -21,14 +21,14 @@ def keys(rows: int, segments: int, seed: int = 0) -> pl.Series:
 
 
 def seconds(*works: Callable[[], object], repeats: int = 9) -> list[float]:
-    """Time the works in turn, so that drift hits all alike, and give each one's median."""
+    """Time the works in turn, so that drift hits all alike, and give the best of each."""
     times = np.zeros((repeats, len(works)))
     for repeat in range(repeats):
         for at, work in enumerate(works):
             start = time.perf_counter()
             work()
             times[repeat, at] = time.perf_counter() - start
-    return np.median(times, axis=0).tolist()
+    return times.min(axis=0).tolist()
 
 
 def header(*cells: str) -> None:
