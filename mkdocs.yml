@@ -34,6 +34,7 @@ nav:
       - Coming from other tools: migrating.md
   - Background:
       - Method and guarantees: method.md
+      - The smooth estimate: estimate.md
       - Does it help?: comparison.md
       - Benchmarks: benchmarks.md
       - Stored format: format.md
