@@ -52,6 +52,17 @@ def joined(rows: pl.LazyFrame, folder: Path) -> None:
     consume(rows.select(p=va.predict("score", "calibrator")).unnest("p"), folder)
 
 
+def sort_alone(rows: pl.LazyFrame, folder: Path) -> None:
+    rows.with_columns(**{name: pl.col("score") + 1 for name in "abc"}).sort("score").collect()
+
+
+def lazy_then_sort(rows: pl.LazyFrame, folder: Path) -> None:
+    held_out = rows.head(10**6).with_columns(fold=pl.int_range(pl.len()) % 2)
+    unfitted = held_out.group_by("key", "fold").agg(va.fit("score", "label"))
+    result = va.predict_cross({0: "score", 1: "score"}, unfitted, by="key")
+    rows.with_columns(p=result).unnest("p").sort("score").collect()
+
+
 def fit(rows: pl.LazyFrame, folder: Path) -> None:
     va.fit_streaming(rows, "score", "label")
 
@@ -66,6 +77,11 @@ def measure(work: Callable[[pl.LazyFrame, Path], None], folder: Path, millions: 
     duration = time.perf_counter() - start
     peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]
     return f"{duration:.1f} s, {int(peak) * 1024 / 1e6:.0f} MB"
+
+
+def apart(work: Callable[[pl.LazyFrame, Path], None], folder: Path, millions: int) -> str:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, work, folder, millions).result()
 
 
 def main(sizes: list[int], folder: Path) -> None:
@@ -87,11 +103,14 @@ def main(sizes: list[int], folder: Path) -> None:
         "`fit_streaming`": fit,
         "`fit_streaming`, `by=`": fit_by_key,
     }.items():
-        cells = []
-        for millions in sizes:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                cells.append(process.submit(measure, work, folder, millions).result())
-        row(name, *cells)
+        row(name, *(apart(work, folder, millions) for millions in sizes))
+
+    header("Work, collected", "10M rows")
+    for name, work in {
+        "three new columns, then a sort": sort_alone,
+        "a lazy fit by key and fold, `predict_cross`, then the sort": lazy_then_sort,
+    }.items():
+        row(name, apart(work, folder, 10))
 
 
 if __name__ == "__main__":

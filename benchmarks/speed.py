@@ -100,7 +100,6 @@ def shapes() -> None:
     header("Scores, 10M rows in memory", "Time over that of ordinary scores")
     rows = draw(ROWS)
     for name, columns in {
-        "reversed": {"label": ~pl.col("label")},
         "piled near 0": {"score": SCORE**40},
         "piled near 1": {"score": 1 - (1 - SCORE) ** 20},
         "all tied": {"score": SCORE * 0},

@@ -1,5 +1,7 @@
 """Aggregations that measure how well probabilities fit their labels."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from polars_vennabers import _inputs, _options, _plugin
@@ -14,6 +16,7 @@ def brier_score(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
 ) -> pl.Expr:
@@ -31,6 +34,8 @@ def brier_score(
         Boolean, or 0 and 1, or any two values if `event` is given; for multiclass, the class.
     event
         The label that counts as the event.
+    classes
+        The class at each position of an Array or List, or the fields of a struct that are classes.
     weight
         Sampling, class or exposure weights.
     count
@@ -42,7 +47,7 @@ def brier_score(
     >>> rows.select(va.brier_score("p", "label")).item()
     0.0625
     """
-    return _mean_loss("brier", _inputs_of(probability, label, weight, count), event)
+    return _mean_loss("brier", _inputs_of(probability, label, weight, count), event, classes)
 
 
 def log_loss(
@@ -50,6 +55,7 @@ def log_loss(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
 ) -> pl.Expr:
@@ -63,7 +69,7 @@ def log_loss(
     >>> rows.select(va.log_loss("p", "label")).item()
     inf
     """
-    return _mean_loss("log", _inputs_of(probability, label, weight, count), event)
+    return _mean_loss("log", _inputs_of(probability, label, weight, count), event, classes)
 
 
 def calibration_error(
@@ -71,6 +77,7 @@ def calibration_error(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
     bins: int = 10,
@@ -88,7 +95,11 @@ def calibration_error(
     """
     bins = _options.integer("bins", bins, high=_MAX_BINS)
     return _diagnose(
-        "calibration_error", _inputs_of(probability, label, weight, count), event, bins=bins
+        "calibration_error",
+        _inputs_of(probability, label, weight, count),
+        event,
+        classes,
+        bins=bins,
     )
 
 
@@ -97,6 +108,7 @@ def reliability(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
     bins: int = 10,
@@ -119,7 +131,9 @@ def reliability(
     [(0.25, 0.5, 2), (1.0, 1.0, 1)]
     """
     bins = _options.integer("bins", bins, high=_MAX_BINS)
-    return _diagnose("reliability", _inputs_of(probability, label, weight, count), event, bins=bins)
+    return _diagnose(
+        "reliability", _inputs_of(probability, label, weight, count), event, classes, bins=bins
+    )
 
 
 def corp(
@@ -127,6 +141,7 @@ def corp(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
     bands: Band | None = None,
@@ -138,7 +153,7 @@ def corp(
 
     Parameters
     ----------
-    probability, label, event, weight, count
+    probability, label, event, classes, weight, count
         As for [`brier_score`][polars_vennabers.brier_score].
     bands
         `"consistency"` shows where the curve would lie if the probabilities were calibrated, and
@@ -163,17 +178,16 @@ def corp(
     [(0.2, 0.5, 1), (0.4, 0.5, 1), (0.9, 1.0, 1)]
     """
     resampling = {
-        "band": bands,
+        "band": _options.optional_choice("bands", bands, Band),
         "level": _options.fraction("level", level),
         "resamples": _options.integer("resamples", resamples, high=_MAX_RESAMPLES),
         "seed": _options.integer("seed", seed, low=0),
     }
-    if bands is not None:
-        _options.choice("bands", bands, Band)
     return _diagnose(
         "corp",
         _inputs_of(probability, label, weight, count),
         event,
+        classes,
         resampling=bands and resampling,
     )
 
@@ -183,6 +197,7 @@ def corp_decomposition(
     label: Column,
     *,
     event: Label | None = None,
+    classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
     loss: Loss = "brier",
@@ -198,9 +213,13 @@ def corp_decomposition(
     >>> rows.select(va.corp_decomposition("p", "label")).item()
     {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
-    _options.choice("loss", loss, Loss)
+    chosen = _options.choice("loss", loss, Loss)
     return _diagnose(
-        "corp_decomposition", _inputs_of(probability, label, weight, count), event, loss=loss
+        "corp_decomposition",
+        _inputs_of(probability, label, weight, count),
+        event,
+        classes,
+        loss=chosen,
     )
 
 
@@ -210,19 +229,33 @@ def _inputs_of(
     return _inputs.labelled(_inputs.scores("probability", probability).expr, label, weight, count)
 
 
-def _common(inputs: _inputs.Labelled, event: Label | None) -> dict[str, object]:
-    return {"event": _options.event(event), "weights": inputs.weights}
+def _common(
+    inputs: _inputs.Labelled, event: Label | None, classes: Sequence[Label] | None
+) -> dict[str, object]:
+    return {
+        "event": _options.event(event),
+        "classes": _options.classes(classes),
+        "weights": inputs.weights,
+    }
 
 
 def _diagnose(
-    function: str, inputs: _inputs.Labelled, event: Label | None, **options: object
+    function: str,
+    inputs: _inputs.Labelled,
+    event: Label | None,
+    classes: Sequence[Label] | None,
+    **options: object,
 ) -> pl.Expr:
-    return _plugin.aggregate(function, inputs.columns, common=_common(inputs, event), **options)
+    return _plugin.aggregate(
+        function, inputs.columns, common=_common(inputs, event, classes), **options
+    )
 
 
-def _mean_loss(loss: Loss, inputs: _inputs.Labelled, event: Label | None) -> pl.Expr:
+def _mean_loss(
+    loss: Loss, inputs: _inputs.Labelled, event: Label | None, classes: Sequence[Label] | None
+) -> pl.Expr:
     # The plugin gives each row's loss and Polars adds them up, so the query streams.
-    columns, common = inputs.columns, _common(inputs, event)
+    columns, common = inputs.columns, _common(inputs, event, classes)
 
     def part(name: str) -> pl.Expr:
         return _plugin.call("row_part", columns, part=name, loss=loss, common=common)
@@ -234,5 +267,6 @@ def _mean_loss(loss: Loss, inputs: _inputs.Labelled, event: Label | None) -> pl.
     checks = [columns[0].len(), columns[1].len()]
     if event is not None:
         checks += [part("non_event").min(), part("non_event").max()]
+        checks.append(part("weight").count() - part("non_event").count())
     name = columns[1].meta.output_name(raise_if_undetermined=False) or ""
     return _plugin.call("checked_mean", [mean, *checks], label=name, event=common["event"])

@@ -18,6 +18,7 @@ def fit(
     count: Column | None = None,
     pooled: Pooled | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.Expr:
     """Fit a binary Venn-Abers calibrator on rows that the model has not seen.
 
@@ -40,6 +41,8 @@ def fit(
         justify, and is null if `pooled` expects fewer than 20 events or non-events in it.
     min_samples
         A group with fewer rows gives a null calibrator.
+    check_direction
+        Refuse scores that fall beyond doubt as the event grows more likely.
 
     Returns
     -------
@@ -54,7 +57,9 @@ def fit(
     (4, 2)
     """
     inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
-    return _fit("binary", inputs, min_samples, event=event, pooled=pooled)
+    return _fit(
+        "binary", inputs, min_samples, event=event, pooled=pooled, check_direction=check_direction
+    )
 
 
 def fit_multiclass(
@@ -68,6 +73,7 @@ def fit_multiclass(
     count: Column | None = None,
     pooled: Pooled | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.Expr:
     """Fit a multiclass Venn-Abers calibrator.
 
@@ -85,7 +91,7 @@ def fit_multiclass(
         The class at each position of an Array or List.
     logits
         The scores are a network's outputs before the softmax, here and in `predict`.
-    weight, count, pooled, min_samples
+    weight, count, pooled, min_samples, check_direction
         As for [`fit`][polars_vennabers.fit].
 
     Returns
@@ -100,11 +106,18 @@ def fit_multiclass(
     >>> rows.select(fit).item()["counts"]
     {'cat': 1, 'dog': 1, 'fish': 0}
     """
-    _options.choice("method", method, Method)
     inputs = _inputs.labelled(_inputs.scores("scores", scores).expr, label, weight, count)
     logits = _options.flag("logits", logits)
-    kind = {"ovo": "one-vs-one", "ovr": "one-vs-rest"}[method]
-    return _fit(kind, inputs, min_samples, classes=classes, pooled=pooled, logits=logits)
+    kind = {"ovo": "one-vs-one", "ovr": "one-vs-rest"}[_options.choice("method", method, Method)]
+    return _fit(
+        kind,
+        inputs,
+        min_samples,
+        classes=classes,
+        pooled=pooled,
+        logits=logits,
+        check_direction=check_direction,
+    )
 
 
 def fit_regression(
@@ -118,6 +131,7 @@ def fit_regression(
     count: Column | None = None,
     pooled: Pooled | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.Expr:
     """Fit a Venn-Abers regression calibrator.
 
@@ -130,8 +144,8 @@ def fit_regression(
     outcome
         The true values, all finite.
     m
-        Clip outcomes to the `m`-th smallest and largest, which needs `2 * m + 1` rows. It is 1
-        unless one of `m`, `epsilon` and `bounds` is given.
+        Clip outcomes to the `m`-th smallest and largest, which is null under `2 * m + 1` rows.
+        It is 1 unless one of `m`, `epsilon` and `bounds` is given.
     epsilon
         Choose `m` so that a new outcome would be clipped with at most this probability.
     bounds
@@ -139,7 +153,7 @@ def fit_regression(
     pooled
         A calibrator fitted on all segments. A segment departs from it only as far as its own rows
         justify. It gives the range too, so leave out `m`, `epsilon` and `bounds`.
-    weight, count, min_samples
+    weight, count, min_samples, check_direction
         As for [`fit`][polars_vennabers.fit].
 
     Returns
@@ -160,7 +174,14 @@ def fit_regression(
         )
     inputs = _inputs.labelled(_inputs.column("score", score), outcome, weight, count, "outcome")
     moderation = _options.moderation(m, epsilon, bounds)
-    return _fit("regression", inputs, min_samples, pooled=pooled, moderation=moderation)
+    return _fit(
+        "regression",
+        inputs,
+        min_samples,
+        pooled=pooled,
+        moderation=moderation,
+        check_direction=check_direction,
+    )
 
 
 def fit_isotonic(
@@ -171,6 +192,7 @@ def fit_isotonic(
     weight: Column | None = None,
     count: Column | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.Expr:
     """Fit isotonic regression, a baseline that is linear between its knots and flat outside.
 
@@ -189,7 +211,7 @@ def fit_isotonic(
     [0.0, 0.5, 0.5, 1.0]
     """
     inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
-    return _fit("isotonic", inputs, min_samples, event=event)
+    return _fit("isotonic", inputs, min_samples, event=event, check_direction=check_direction)
 
 
 def fit_platt(
@@ -203,7 +225,8 @@ def fit_platt(
 ) -> pl.Expr:
     """Fit Platt scaling, a baseline that is `logistic(slope * score + intercept)`.
 
-    Takes the arguments of [`fit`][polars_vennabers.fit] but `pooled`. Scores must be finite.
+    Takes the arguments of [`fit`][polars_vennabers.fit] but `pooled` and `check_direction`:
+    scores may fall. They must be finite.
 
     Returns
     -------
@@ -228,6 +251,7 @@ def options(
     event: Label | None = None,
     classes: Sequence[Label] | None = None,
     pooled: Pooled | None = None,
+    check_direction: bool = False,
     **own: object,
 ) -> dict[str, object]:
     """Check a fit's options, and spell them as Rust reads them. `own` are the kind's."""
@@ -238,7 +262,7 @@ def options(
         "classes": _options.classes(classes),
         "weights": inputs.weights,
         "pooled": _frames.pooled_payload(pooled),
-        "fit": own,
+        "fit": own | {"check_direction": _options.flag("check_direction", check_direction)},
     }
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from polars_vennabers import _native
+
 
 def calibrator_column(argument: str, frame: pl.DataFrame) -> str:
     """Find the one calibrator column by its dtype."""
@@ -31,16 +33,46 @@ def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
     if isinstance(calibrators, str | pl.Expr):
         return None
     if isinstance(calibrators, pl.LazyFrame):
-        raise TypeError(
-            f"`{argument}` is a LazyFrame; collect it, or join it and name its calibrator column"
-        )
+        raise TypeError(f"`{argument}` is a LazyFrame; collect it")
     raise TypeError(
         f"`{argument}` is of type {type(calibrators).__name__}; "
         "give a DataFrame, Series, column name or expression of calibrators"
     )
 
 
-def pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
+def wrap(
+    argument: str,
+    source: pl.DataFrame | pl.LazyFrame,
+    fold: str | None,
+    by: Sequence[str],
+    options: bytes,
+) -> tuple[bytes, pl.Expr]:
+    """Give a frame's header, and its content as one value that every morsel of a query sees."""
+
+    def content(frame: pl.DataFrame) -> bytes:
+        packed = _pack(argument, frame, fold, by)
+        if not by and (frame.height == 0 or (frame.height > 1 and fold is None)):
+            fix = "name their key columns with `by=`" if argument != "fallback" else "pass just one"
+            fix = fix if frame.height else "check the filter or file that it came from"
+            raise ValueError(f"`{argument}` has {frame.height} calibrators; {fix}")
+        return _native.frame_content(packed, options)
+
+    def boxed(content: bytes) -> pl.Series:
+        # A Binary reaches each morsel uncopied only inside a struct.
+        return pl.DataFrame({"content": [content]}).to_struct()
+
+    empty = _pack(argument, pl.DataFrame(schema=source.collect_schema()), fold, by)
+    if isinstance(source, pl.DataFrame):
+        known = content(source)
+        # Only an imploded literal reaches every morsel whole.
+        return _native.frame_header(empty, known, options), pl.lit(boxed(known)).implode()
+    later = pl.lit(0).map_batches(
+        lambda _: boxed(content(source.collect())), boxed(b"").dtype, returns_scalar=True
+    )
+    return _native.frame_header(empty, None, options), later
+
+
+def _pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
     """Pack the calibrator, fold and key columns into one struct."""
     calibrator = calibrator_column(argument, frame)
     named = [(name, "by") for name in by]
@@ -50,11 +82,6 @@ def pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]
                 f"`{option}` names {name!r}, but `{argument}` has the columns {frame.columns}; "
                 "fit with a `group_by` on that column, or correct the name"
             )
-    if not by and (frame.height == 0 or (frame.height > 1 and fold is None)):
-        fix = "name their key columns with `by=`" if argument != "fallback" else "pass just one"
-        fix = fix if frame.height else "check the filter or file that it came from"
-        raise ValueError(f"`{argument}` has {frame.height} calibrators; {fix}")
-
     columns = [frame[name] for name in [calibrator, *([] if fold is None else [fold]), *by]]
     if objects := [item.name for item in columns if item.dtype == pl.Object]:
         raise TypeError(f"`{argument}` has the Object columns {objects}; cast them to String")

@@ -1,24 +1,34 @@
 """From the forms that columns may be given in to expressions."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_vennabers import _options
 from polars_vennabers._typing import Column, FoldScores, Scores
 
 
-def column(argument: str, value: object) -> pl.Expr:
+def named(name: str) -> pl.Expr:
+    """Select the column of exactly this name, even if it looks like a pattern."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
+
+
+def column(argument: str, value: Any) -> pl.Expr:
     if isinstance(value, str):
-        return pl.col(value)
-    if isinstance(value, pl.Series):
-        return pl.lit(value)
+        return named(_options.name(argument, value))
     if isinstance(value, pl.Expr):
         return value
+    if isinstance(value, pl.Series):
+        return pl.lit(value)
+    if getattr(value, "ndim", 0) and not hasattr(value, "columns"):
+        series = pl.Series(value)
+        return pl.lit(series.alias(series.name or argument))
     raise TypeError(
         f"`{argument}` is of type {type(value).__name__}; "
-        "give a column name, an expression or a Series"
+        "give a column name, an expression, a Series or an array"
     )
 
 
@@ -51,7 +61,7 @@ def scores(argument: str, value: Scores) -> Packed:
         return _struct(argument, _options.names(argument, value), columns)
     if isinstance(value, Sequence) and not isinstance(value, str):
         columns = [column(argument, item) for item in value]
-        if any(item.meta.has_multiple_outputs() for item in columns):
+        if any(isinstance(item, pl.Expr) and item.meta.has_multiple_outputs() for item in value):
             return Packed(pl.struct(columns))
         names = _options.names(argument, [item.meta.output_name() for item in columns])
         return _struct(argument, names, columns)
@@ -76,6 +86,6 @@ def _struct(
 ) -> Packed:
     if len(names) < 2:
         raise ValueError(f"`{argument}` has only the {what} {names}; give at least two {what}")
-    struct = pl.struct(item.alias(name) for name, item in zip(names, columns, strict=True))
-    first = columns[0].meta.output_name(raise_if_undetermined=False)
-    return Packed(struct if first is None else struct.alias(first), names)
+    # A join key may hold no alias. The first column keeps its name, which the result takes.
+    apart = [item.name.suffix(f" {at}") for at, item in enumerate(columns[1:])]
+    return Packed(pl.struct(columns[0], *apart).struct.rename_fields(names), names)

@@ -3,7 +3,8 @@
 import enum
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from datetime import datetime, timezone
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, get_args
@@ -11,18 +12,25 @@ from typing import Any, get_args
 import polars as pl
 
 
-def choice(option: str, value: object, choices: Any) -> None:
-    """Refuse a value that the `Literal` type `choices` lacks."""
-    allowed = get_args(choices)
-    if not (isinstance(value, str) and value in allowed):
+def choice(option: str, value: object, choices: Any) -> str:
+    """Give the plain text of a value that the `Literal` type `choices` has."""
+    allowed: tuple[str, ...] = get_args(choices)
+    text = value.value if isinstance(value, enum.Enum) else value
+    if not (isinstance(text, str) and text in allowed):
         listed = ", ".join(map(repr, allowed))
         raise ValueError(f"`{option}` is {value!r}; choose one of {listed}")
+    return allowed[allowed.index(text)]
 
 
-def flag(option: str, value: object) -> bool:
-    if not isinstance(value, bool):
+def optional_choice(option: str, value: object, choices: Any) -> str | None:
+    return None if value is None else choice(option, value, choices)
+
+
+def flag(option: str, value: Any) -> bool:
+    # NumPy's Booleans are no subclass of Python's.
+    if type(value).__name__ not in ("bool", "bool_"):
         raise TypeError(f"`{option}` is {value!r}; give True or False")
-    return value
+    return bool(value)
 
 
 def integer(option: str, value: object, low: int = 1, high: int = 2**63 - 1) -> int:
@@ -50,6 +58,9 @@ def name(option: str, value: Any) -> str:
     """Spell a label, class or fold as the text by which it is matched."""
     if isinstance(value, enum.Enum):
         value = value.value
+    if isinstance(value, datetime):
+        value = value if value.tzinfo is None else value.astimezone(timezone.utc)
+        value = value.replace(tzinfo=None).isoformat(" ", "microseconds")
     if value is None or (isinstance(value, pl.Expr | Iterable) and not isinstance(value, str)):
         raise TypeError(f"`{option}` has {value!r}; give a single text, number or Boolean")
     if "\0" in (text := str(value)):
@@ -74,8 +85,9 @@ def classes(values: Iterable[Any] | None) -> list[str] | None:
     return None if values is None else names("classes", values)
 
 
-def keys(by: object) -> list[str]:
-    columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+def keys(by: Any) -> list[str]:
+    several = isinstance(by, Iterable) and not isinstance(by, str | set | pl.Series)
+    columns = [] if by is None else list(by) if several else [by]
     if not all(isinstance(column, str) for column in columns):
         raise TypeError(f"`by` is {by!r}; give the name of a column, or a list of names")
     return names("by", columns)
@@ -90,7 +102,7 @@ def moderation(m: object, epsilon: object, bounds: Any) -> dict[str, object]:
         return {"epsilon": fraction("epsilon", epsilon)}
     if bounds is None:
         return {"m": 1 if m is None else integer("m", m)}
-    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+    if isinstance(bounds, str) or not isinstance(bounds, Collection) or len(bounds) != 2:
         raise TypeError(f"`bounds` is {bounds!r}; give a pair of numbers, (low, high)")
     low, high = (number("bounds", bound) for bound in bounds)
     if not -math.inf < low < high < math.inf:

@@ -62,7 +62,7 @@ def fit(
     # Built first, so that bad options and dtypes are refused before any row is read.
     fit = _native.Fit(empty_inputs, pickle.dumps(options))
     keys = pl.DataFrame() if find_keys is None else find_keys()
-    keys = keys.sort(pl.all(), nulls_last=True) if keys.width else keys
+    keys = keys.sort(pl.nth(range(keys.width)), nulls_last=True) if keys.width else keys
     fit.start(keys.height if keys.width else 1)
 
     names = [column.name for column in empty_inputs]

@@ -1,11 +1,11 @@
 """Elementwise expressions that apply calibrators and read them."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_vennabers import _frames, _inputs, _native, _options, _plugin
+from polars_vennabers import _frames, _inputs, _options, _plugin
 from polars_vennabers._typing import (
     Calibrators,
     Column,
@@ -39,8 +39,8 @@ def predict(
         Scores of the model that the calibrator was fitted for; for multiclass, in any form that
         [`fit_multiclass`][polars_vennabers.fit_multiclass] takes.
     calibrator
-        A DataFrame with one calibrator column, a Series of length 1, or a column or expression
-        of calibrators.
+        A DataFrame with one calibrator column, a LazyFrame that gives one when the query runs, a
+        Series of length 1, or a column or expression of calibrators.
     by
         Key columns that both frames have. Each row gets its key's calibrator, without a join.
     fallback
@@ -69,10 +69,10 @@ def predict(
     {'lower': 0.666..., 'upper': 1.0, 'probability': 0.88...}
     """
     packed = _inputs.scores("score", score)
-    known = [] if packed.names is None else [packed.names]
+    known = {"folds": None, "classes": [] if packed.names is None else [packed.names]}
     sources = {"calibrator": calibrator, "fallback": fallback}
     options = _checked(classes, loss, merge, details)
-    return _predict(packed.expr, sources, _options.keys(by), None, options, None, known)
+    return _predict(packed.expr, sources, _options.keys(by), None, options, known)
 
 
 def predict_cross(
@@ -98,8 +98,8 @@ def predict_cross(
         A mapping from fold to the scores of the model that was trained without that fold, or a
         struct with a field for each fold. Folds match by name.
     calibrators
-        A DataFrame with a calibrator for each fold (and key), or a column that holds the
-        imploded `struct(fold, calibrator)`.
+        A DataFrame or LazyFrame with a calibrator for each fold (and key), or a column that holds
+        the imploded `struct(fold, calibrator)`.
     fold
         The column or field of `calibrators` that names the folds.
     by
@@ -119,12 +119,15 @@ def predict_cross(
     """
     if not isinstance(fold, str):
         raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
+    fold = _options.name("fold", fold)
     if fold in (keys := _options.keys(by)):
         raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
     packed, known = _inputs.fold_scores(scores)
     sources = {"calibrators": calibrators, "fallback": fallback}
     options = _checked(classes, loss, merge, details)
-    return _predict(packed.expr, sources, keys, fold, options, packed.names, known)
+    return _predict(
+        packed.expr, sources, keys, fold, options, {"folds": packed.names, "classes": known}
+    )
 
 
 def steps(calibrator: Calibrators) -> pl.Expr:
@@ -173,11 +176,12 @@ def most_likely(result: Column) -> pl.Expr:
 def _checked(
     classes: Sequence[Label] | None, loss: Loss | None, merge: Merge | None, details: object
 ) -> dict[str, object]:
-    for option, value, choices in [("loss", loss, Loss), ("merge", merge, Merge)]:
-        if value is not None:
-            _options.choice(option, value, choices)
-    details = _options.flag("details", details)
-    return {"classes": _options.classes(classes), "loss": loss, "merge": merge, "details": details}
+    return {
+        "classes": _options.classes(classes),
+        "loss": _options.optional_choice("loss", loss, Loss),
+        "merge": _options.optional_choice("merge", merge, Merge),
+        "details": _options.flag("details", details),
+    }
 
 
 def _predict(
@@ -186,30 +190,26 @@ def _predict(
     by: list[str],
     fold: str | None,
     options: dict[str, object],
-    known_folds: list[str] | None,
-    known_classes: list[list[str]],
+    known: Mapping[str, object],
 ) -> pl.Expr:
-    inputs = [scores, *map(pl.col, by)]
+    """Build the call. `known` has the scores' folds and classes, as far as they are given."""
+    inputs = [scores, *map(_inputs.named, by)]
     headers: list[bytes | None] = []
-    options = {**options, "fold": fold, "keys": len(by), "headers": headers}
-    for argument, source in sources.items():
-        if argument == "fallback" and source is None:
-            continue
+    has_fallback = sources["fallback"] is not None
+    options |= {"fold": fold, "keys": len(by), "headers": headers, "has_fallback": has_fallback}
+    pickled = pickle.dumps((options, known))
+    for argument, source in list(sources.items())[: 1 + has_fallback]:
         keys = [] if argument == "fallback" else by
-        if (frame := _frames.as_frame(argument, source)) is None:
-            if keys:
-                raise ValueError(
-                    f"`by` looks keys up in a DataFrame, but `{argument}` is a column; "
-                    "leave `by` out, or pass the frame of calibrators"
-                )
-            headers.append(None)
-            inputs.append(_inputs.column(argument, source))
-            continue
-        packed = _frames.pack(argument, frame, fold, keys)
-        header, content = _native.wrap_frame(
-            packed, pickle.dumps(options), known_folds, known_classes
-        )
+        frame = source if isinstance(source, pl.LazyFrame) else _frames.as_frame(argument, source)
+        if frame is not None:
+            header, column = _frames.wrap(argument, frame, fold, keys, pickled)
+        elif keys:
+            raise ValueError(
+                f"`by` looks keys up in a frame, but `{argument}` is a column; "
+                "leave `by` out, or pass the frame of calibrators"
+            )
+        else:
+            header, column = None, _inputs.column(argument, source)
         headers.append(header)
-        # Only an imploded literal reaches every morsel whole, and only in a struct uncopied.
-        inputs.append(pl.lit(pl.DataFrame({"content": [content]}).to_struct()).implode())
+        inputs.append(column)
     return _plugin.call("predict", inputs, **options)

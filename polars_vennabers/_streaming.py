@@ -21,6 +21,7 @@ def fit_streaming(
     count: Column | None = None,
     pooled: Pooled | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.DataFrame:
     """Fit binary calibrators in a few streaming passes, with the bytes that `fit` gives.
 
@@ -30,7 +31,7 @@ def fit_streaming(
     ----------
     lazy_frame
         A query that gives the same rows, in any order, each time that it runs.
-    score, label, event, weight, count, pooled, min_samples
+    score, label, event, weight, count, pooled, min_samples, check_direction
         As for [`fit`][polars_vennabers.fit]. Expressions are evaluated over the whole frame, as
         in `with_columns`, and not within each key.
     by
@@ -55,10 +56,12 @@ def fit_streaming(
         )
     frame, keys = lazy_frame.lazy(), _passes.key_names(by)
     inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
-    options = _fit.options("binary", inputs, min_samples, event=event, pooled=pooled)
+    options = _fit.options(
+        "binary", inputs, min_samples, event=event, pooled=pooled, check_direction=check_direction
+    )
     empty_inputs = [_empty(frame, column) for column in inputs.columns]
     # Numbered, because one column may serve twice, as key and as label.
-    columns = [*map(pl.col, keys), *inputs.columns]
+    columns = [*map(_inputs.named, keys), *inputs.columns]
     rows = frame.select(column.alias(str(at)) for at, column in enumerate(columns))
     total = None
 
@@ -78,7 +81,7 @@ def fit_streaming(
         return one_pass.count(batches(one_pass.number))
 
     def find_keys() -> pl.DataFrame:
-        return frame.select(keys).unique().collect(engine="streaming")
+        return frame.select(map(_inputs.named, keys)).unique().collect(engine="streaming")
 
     return _passes.fit(empty_inputs, find_keys if keys else None, run, options)
 

@@ -1,14 +1,22 @@
 """The types of the public functions' arguments."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
-Column: TypeAlias = str | pl.Expr | pl.Series
+
+class Array(Protocol):
+    """A NumPy array or a pandas Series."""
+
+    @property
+    def ndim(self) -> int: ...
+
+
+Column: TypeAlias = str | pl.Expr | pl.Series | Array
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[Any, Column]
 FoldScores: TypeAlias = Column | Mapping[Any, Scores]
-Calibrators: TypeAlias = pl.DataFrame | Column
+Calibrators: TypeAlias = pl.DataFrame | pl.LazyFrame | pl.Series | pl.Expr | str
 Pooled: TypeAlias = pl.DataFrame | pl.Series
 Keys: TypeAlias = str | Sequence[str]
 Label: TypeAlias = str | int | float | bool

@@ -31,6 +31,7 @@ def fit(
     count: str | None = None,
     pooled: Pooled | None = None,
     min_samples: int = 1,
+    check_direction: bool = True,
 ) -> pl.DataFrame:
     """Fit exact binary calibrators, as [`fit_streaming`][polars_vennabers.fit_streaming] does.
 
@@ -45,7 +46,9 @@ def fit(
     keys = _passes.key_names(by)
     inputs = _column_names([score, label, *(name for name in (weight, count) if name is not None)])
     labelled = _inputs.labelled(pl.col(score), label, weight, count)
-    options = _fit.options("binary", labelled, min_samples, event=event, pooled=pooled)
+    options = _fit.options(
+        "binary", labelled, min_samples, event=event, pooled=pooled, check_direction=check_direction
+    )
     empty = _empty(frame, [*keys, *inputs])
     rows = frame.select([_column(name).alias(f"c{at}") for at, name in enumerate(keys + inputs)])
 
@@ -111,7 +114,7 @@ def _add_fields(
     fallback: object = None,
     **options: Any,
 ) -> DataFrame:
-    if isinstance(calibrators, str | pl.Expr) or isinstance(fallback, str | pl.Expr):
+    if any(isinstance(given, str | pl.Expr | pl.LazyFrame) for given in (calibrators, fallback)):
         raise TypeError("calibrators are broadcast to Spark; give them as a Polars DataFrame")
     empty = _empty(frame, [*_column_names(scores), *_options.keys(by)])
 

@@ -3,10 +3,12 @@
 use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use pyo3_polars::{PolarsAllocator, PySeries};
 use serde::de::DeserializeOwned;
 
 use crate::calibration::fit::moderation::Moderation;
+use crate::calibration::interrupt;
 use crate::plugin::fit::passes;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::predict::frame;
@@ -46,6 +48,15 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn listen_for_ctrl_c(_: &Bound<PyModule>) -> PyResult<()> {
+        // SAFETY: `request` only updates an atomic. Python's and Polars' handlers still run.
+        unsafe {
+            signal_hook::low_level::register(signal_hook::consts::SIGINT, interrupt::request)
+        }?;
+        Ok(())
+    }
+
     /// What the dtype of a column of calibrators says about them.
     #[pyclass(frozen, get_all)]
     struct Kind {
@@ -73,15 +84,20 @@ mod _native {
     }
 
     #[pyfunction]
-    fn wrap_frame(
-        py: Python,
+    fn frame_header(frame: PySeries, content: Option<&[u8]>, options: &[u8]) -> PyResult<Vec<u8>> {
+        let (options, known) = unpickle(options)?;
+        frame::header(&frame.0, content, &options, &known).map_err(bad_argument)
+    }
+
+    #[pyfunction]
+    fn frame_content<'py>(
+        py: Python<'py>,
         frame: PySeries,
         options: &[u8],
-        folds: Option<Vec<String>>,
-        classes: Vec<Vec<String>>,
-    ) -> PyResult<(Vec<u8>, Vec<u8>)> {
-        let options = unpickle(options)?;
-        py.detach(|| frame::wrap(&frame.0, &options, folds, &classes)).map_err(bad_argument)
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let (options, known) = unpickle(options)?;
+        let content = py.detach(|| frame::content(&frame.0, &options, &known));
+        Ok(PyBytes::new(py, &content.map_err(bad_argument)?))
     }
 
     #[pyclass]

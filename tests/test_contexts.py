@@ -4,6 +4,7 @@ import datetime as dt
 import inspect
 import subprocess
 import sys
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -16,6 +17,7 @@ import polars_vennabers as va
 ROWS = draw(420_000)
 BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) for key in range(4))
 POOLED = ROWS.select(FIT)
+HOURS = [dt.datetime(2026, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 2)]
 engines = pytest.mark.parametrize("engine", ENGINES)
 
 
@@ -201,7 +203,16 @@ def test_masked_and_incomplete_fold_lists_fall_back():
     assert_frame_equal(result(rows, incomplete), other)
 
 
-@pytest.mark.parametrize(("folds", "names"), [([0.0, 1.0], [0, 1]), (["1.1", "1.10"],) * 2])
+@pytest.mark.parametrize(
+    ("folds", "names"),
+    [
+        ([0.0, 1.0], [0, 1]),
+        (["1.1", "1.10"],) * 2,
+        (["01", "1"],) * 2,
+        ([False, True], [0, 1]),
+        (HOURS, HOURS),
+    ],
+)
 def test_fold_names(folds, names):
     named = va.predict_cross(
         dict.fromkeys(names, "score"), BY_KEY[:2].with_columns(fold=pl.Series(folds))

@@ -59,7 +59,13 @@ def frame(spark):
 
 def test_fit_gives_the_one_machine_bytes(frame):
     assert_frame_equal(vs.fit(frame, "score", "label"), ROWS.select(FIT))
-    options = {"by": ["a.b", "day"], "event": False, "weight": "w", "min_samples": 740}
+    options = {
+        "by": ["a.b", "day"],
+        "event": False,
+        "check_direction": False,
+        "weight": "w",
+        "min_samples": 740,
+    }
     assert_frame_equal(
         vs.fit(frame, "score", "label", **options),
         va.fit_streaming(ROWS, "score", "label", **options),

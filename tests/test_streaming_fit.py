@@ -26,9 +26,9 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_gives_the_bytes_of_fit(shape):
-    assert va.fit_streaming(SHAPES[shape], "score", "label").equals(
-        SHAPES[shape].select(FIT).collect()
-    )
+    expected = SHAPES[shape].select(calibrator=va.fit("score", "label", check_direction=False))
+    found = va.fit_streaming(SHAPES[shape], "score", "label", check_direction=False)
+    assert found.equals(expected.collect())
 
 
 @pytest.mark.parametrize("rows", [0, 50, 2_200_000])

@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 import polars_vennabers as va
+from polars_vennabers import _options
 from polars_vennabers._typing import Column, Keys, Label, Loss
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._tables import Comparison, Frame, Models
@@ -47,7 +48,7 @@ def decomposition(
     start = pl.col("discrimination") - pl.col("miscalibration")
     table = table.with_columns(zero=0, start=start, reach=reach, end=start + reach)
 
-    name = "Brier score" if loss == "brier" else "log loss"
+    name = "Brier score" if _options.choice("loss", loss, Loss) == "brier" else "log loss"
     x_title, y_title = f"Miscalibration ({name})", f"Discrimination ({name})"
     y_scale = alt.Scale(zero=False, padding=10)
     base = alt.Chart().encode(color=_layout.colour(table, "Model"))

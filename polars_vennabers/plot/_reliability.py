@@ -58,16 +58,15 @@ def reliability(
     altair.TopLevelMixin
         The chart.
     """
-    _options.choice("method", method, _Method)
-    if bands is not None:
-        _options.choice("bands", bands, Band)
-    if bins is not None and method == "corp":
+    is_binned = _options.choice("method", method, _Method) == "binned"
+    kind = _options.optional_choice("bands", bands, Band)
+    if bins is not None and not is_binned:
         raise ValueError('`bins` does not apply to a CORP curve; add `method="binned"`')
     compared = Comparison(frame, probability, label, by, weight=weight, count=count)
     common: dict[str, Any] = {"label": compared.label, "event": event, **compared.weights}
 
     histogram = compared.table(lambda p: va.reliability(p, **common, bins=_HISTOGRAM_BINS))
-    if method == "corp":
+    if not is_binned:
         band: dict[str, Any] = {
             "bands": bands,
             "level": level,
@@ -84,7 +83,7 @@ def reliability(
             curve = curve.join(
                 _units(compared, common), on=["series", "panel"], maintain_order="left"
             )
-            curve = curve.with_columns(_binomial_band(bands, _options.fraction("level", level)))
+            curve = curve.with_columns(_binomial_band(kind, _options.fraction("level", level)))
     bars = _bars(histogram)
     curve = _thinned(curve, _layout.MAX_ROWS - bars.height)
     table = pl.concat([curve, bars], how="diagonal_relaxed")
@@ -101,7 +100,7 @@ def reliability(
     layers = [
         on_bars.mark_rect(opacity=0.3).encode(y("height"), x2="bar_end:Q", y2=alt.datum(0)),
         _layout.guide().encode(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(1), y2=alt.datum(1)),
-        on_curve.mark_line(point=method == "binned").encode(y("estimate")),
+        on_curve.mark_line(point=is_binned).encode(y("estimate")),
     ]
     if bands is not None:
         layers.insert(
@@ -113,10 +112,12 @@ def reliability(
 def _rounded(probability: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Bound the number of distinct values, on which the time for bands depends."""
     if isinstance(dtype, pl.Struct):
-        floats = [field.name for field in dtype.fields if field.dtype.is_float()]
-        return probability.struct.with_fields(
-            _rounded(pl.field(name), pl.Float64()) for name in floats
-        )
+        floats = [
+            (at, field.name) for at, field in enumerate(dtype.fields) if field.dtype.is_float()
+        ]
+        numbered = probability.struct.rename_fields([str(at) for at in range(len(dtype.fields))])
+        rounded = [_rounded(numbered.struct[str(at)], pl.Float64()) for at, _ in floats]
+        return pl.struct(rounded).struct.rename_fields([name for _, name in floats])
     return probability.cast(pl.Float64).clip(1e-12).round_sig_figs(3)
 
 
@@ -137,7 +138,7 @@ def _units(compared: Comparison, common: dict[str, Any]) -> pl.DataFrame:
     return plain.select("series", "panel", **units)
 
 
-def _binomial_band(bands: Band, level: float) -> list[pl.Expr]:
+def _binomial_band(bands: str | None, level: float) -> list[pl.Expr]:
     z = NormalDist().inv_cdf((1 + level) / 2)
     rate = pl.col("probability" if bands == "consistency" else "estimate")
     # The band is found among effective rows, and weighted again.
@@ -156,7 +157,7 @@ def _binomial_band(bands: Band, level: float) -> list[pl.Expr]:
 
 def _bars(histogram: pl.DataFrame) -> pl.DataFrame:
     index = (
-        (pl.col("mean_probability") * _HISTOGRAM_BINS + 1e-9).floor().clip(0, _HISTOGRAM_BINS - 1)
+        (pl.col("mean_probability") * _HISTOGRAM_BINS + 1e-5).floor().clip(0, _HISTOGRAM_BINS - 1)
     )
     return histogram.select(
         "series",

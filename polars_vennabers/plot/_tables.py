@@ -5,20 +5,13 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_vennabers import _inputs, _options
+from polars_vennabers import _options
+from polars_vennabers._inputs import column
 from polars_vennabers._typing import Column, Keys
 from polars_vennabers.plot import _layout
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Models: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
-
-
-def column(argument: str, value: Column) -> pl.Expr:
-    """Take a name literally, even if it looks like a pattern."""
-    if isinstance(value, str) and (value == "*" or value.startswith("^")):
-        escaped = pl.select(pl.lit(value).str.escape_regex()).item()
-        return pl.col(f"^{escaped}$")
-    return _inputs.column(argument, value)
 
 
 class Comparison:

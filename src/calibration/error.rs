@@ -16,6 +16,14 @@ pub enum Error {
     TooManyClasses(usize),
     #[error("`pooled` {0}; fit it on all segments with this release, and in the same way as them")]
     BadParent(&'static str),
+    #[error(
+        "the scores{of} fall as the label rises, by {errors:.0} standard errors, but a calibrator \
+         needs them to rise; negate them, or check which label or class each is for \
+         (`check_direction=False` fits them as they are)"
+    )]
+    Falling { of: String, errors: f64 },
+    #[error("interrupted by Ctrl-C")]
+    Interrupted,
     #[error("the result for {0} rows does not fit in memory; sink it from a lazy query")]
     OutOfMemory(usize),
     #[error(
@@ -23,16 +31,6 @@ pub enum Error {
          scores, or fit on fewer rows or classes"
     )]
     TooLarge { size: usize, limit: usize },
-    #[error(
-        "m = {m} needs at least {needed} rows, found {rows}; lower `m` or `epsilon`, or set \
-         `min_samples={needed}` to give small groups a null calibrator"
-    )]
-    TooFewRows { m: usize, rows: usize, needed: usize },
-    #[error(
-        "epsilon = {epsilon} gives m = 0 for {rows} rows, and needs at least {needed}; raise \
-         `epsilon`, or set `min_samples={needed}` to give small groups a null calibrator"
-    )]
-    EpsilonTooSmall { epsilon: f64, rows: usize, needed: usize },
     #[error(
         "{count} outcome(s) lie outside `bounds` ({a:?}, {b:?}): they range from {min:?} to \
          {max:?}; widen the bounds, or use `m` or `epsilon`"

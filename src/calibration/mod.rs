@@ -6,6 +6,7 @@
 mod error;
 pub mod fit;
 mod float;
+pub mod interrupt;
 pub mod kinds;
 pub mod lookup;
 mod mass;

@@ -123,11 +123,11 @@ impl ClassRows<'_> {
     }
 
     /// Applies `f` to each class as a binary problem.
-    pub fn against_the_rest<T: Send>(&self, f: impl Fn(Rows) -> T + Sync) -> Vec<T> {
+    pub fn against_the_rest<T: Send>(&self, f: impl Fn(usize, Rows) -> T + Sync) -> Vec<T> {
         let apply = |(class, &scores): (usize, &&[f64])| {
             let events: Vec<bool> =
                 self.labels.iter().map(|&label| label as usize == class).collect();
-            f(Rows { scores, events: &events, weights: self.weights })
+            f(class, Rows { scores, events: &events, weights: self.weights })
         };
         self.scores.par_iter().enumerate().map(apply).collect()
     }

@@ -30,7 +30,15 @@ impl Width {
 
     /// Whether scores of `width` have lost digits that a calibrator of this width tells apart.
     pub fn refuses(self, width: Self) -> bool {
-        width != Self::Integer && width < self
+        match (self, width) {
+            // Float16 holds whole numbers only up to 2,048.
+            (Self::Integer, Self::Half) => true,
+            _ => width != Self::Integer && width < self,
+        }
+    }
+
+    pub fn name(self) -> String {
+        if self == Self::Integer { "integer".into() } else { format!("Float{}", self as u8) }
     }
 
     pub fn round(self, score: f64) -> f64 {

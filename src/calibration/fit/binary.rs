@@ -56,10 +56,6 @@ impl<M: BinaryMass> From<Pruned<M>> for Survey {
     }
 }
 
-pub fn fit(rows: Rows) -> Bounds {
-    if rows.is_empty() { Bounds::unknown() } else { Survey::of(rows).bounds }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -67,6 +63,10 @@ mod tests {
     use super::*;
     use crate::calibration::testing::{Sample, at, config, isotonic_at, probes};
     use crate::calibration::weights::Weights;
+
+    fn fit(rows: Rows) -> Bounds {
+        if rows.is_empty() { Bounds::unknown() } else { Survey::of(rows).bounds }
+    }
 
     proptest! {
         #![proptest_config(config())]

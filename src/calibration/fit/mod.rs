@@ -6,6 +6,7 @@
 pub mod binary;
 pub mod blocks;
 mod diagram;
+pub mod direction;
 pub mod guide;
 pub(super) mod hull;
 pub mod moderation;

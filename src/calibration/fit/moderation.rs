@@ -31,28 +31,14 @@ impl Moderation {
         }
     }
 
-    /// How many outcomes are clipped at each end of `rows` rows: none with known bounds.
-    pub fn m(self, rows: usize) -> Result<usize> {
+    /// How many outcomes are clipped at each end of `rows` rows, unless they are too few.
+    pub fn m(self, rows: usize) -> Option<usize> {
         let m = match self {
-            Self::Bounds(..) => return Ok(0),
+            Self::Bounds(..) => return Some(0),
             Self::M(m) => m,
-            Self::Epsilon(epsilon) => {
-                match (generous(epsilon) * (rows + 1) as f64 / 2.0) as usize {
-                    0 => {
-                        return Err(Error::EpsilonTooSmall {
-                            epsilon,
-                            rows,
-                            needed: self.fewest_rows(),
-                        });
-                    }
-                    m => m,
-                }
-            }
+            Self::Epsilon(epsilon) => (generous(epsilon) * (rows + 1) as f64 / 2.0) as usize,
         };
-        match Self::M(m).fewest_rows() {
-            needed if rows < needed => Err(Error::TooFewRows { m, rows, needed }),
-            _ => Ok(m),
-        }
+        (m > 0 && rows >= Self::M(m).fewest_rows()).then_some(m)
     }
 }
 

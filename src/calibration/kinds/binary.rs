@@ -4,6 +4,7 @@ use super::codec::{Reader, Writer};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary};
 use crate::calibration::Result;
 use crate::calibration::fit::binary::Survey;
+use crate::calibration::fit::direction;
 use crate::calibration::fit::guide::{Guide, events};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::Bounds;
@@ -28,6 +29,9 @@ struct Binary {
 }
 
 pub fn fit(survey: Survey, options: &FitOptions) -> Result<Option<Fitted>> {
+    if options.check_direction {
+        direction::check_events(&survey, String::new)?;
+    }
     let parent = match options.parent() {
         Some(Guide::Events(parent)) if events::is_too_small(&survey, parent) => return Ok(None),
         Some(Guide::Events(parent)) => Some(parent),

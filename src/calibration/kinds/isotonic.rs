@@ -3,7 +3,9 @@
 use super::codec::Writer;
 use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
 use crate::calibration::Result;
+use crate::calibration::fit::binary::Survey;
 use crate::calibration::fit::blocks::blocks;
+use crate::calibration::fit::direction;
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Span, Step};
 use crate::calibration::rows::Rows;
@@ -24,7 +26,10 @@ pub static KIND: Kind = Kind {
 #[derive(Debug)]
 struct Isotonic(Polyline);
 
-fn fit(rows: Rows, _: &FitOptions) -> Result<Option<Fitted>> {
+fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
+    if options.check_direction {
+        direction::check_events(&Survey::of(rows), String::new)?;
+    }
     let mut knots = Vec::new();
     let mut value = 0.0;
     for block in blocks(rows) {

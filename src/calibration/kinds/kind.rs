@@ -49,6 +49,7 @@ pub enum Fit {
 pub struct FitOptions {
     pub moderation: Moderation,
     pub logits: bool,
+    pub check_direction: bool,
     /// The map of a calibrator of the same kind and classes, fitted on all segments.
     #[serde(skip)]
     pub pooled: Option<Box<dyn Map>>,

@@ -2,16 +2,31 @@
 
 use super::codec::{Reader, Writer, ensure};
 use super::{FitOptions, Refusal, Value};
+use crate::calibration::fit::binary::Survey;
+use crate::calibration::fit::direction;
 use crate::calibration::fit::guide::{Guide, Scaling};
 use crate::calibration::fit::steps::{Bounds, Span, Staircase, Step};
-use crate::calibration::rows::ClassRows;
-use crate::calibration::{Error, Result};
+use crate::calibration::rows::{ClassRows, Rows};
+use crate::calibration::{Error, Result, interrupt};
 
 pub const ENDLESS_LOGITS: Refusal = Refusal {
     is_bad: |logit| logit == f64::INFINITY,
     what: "infinite",
     fix: "a softmax needs logits below infinity, so clip them",
 };
+
+/// The bounds of one pair or class, which a message calls `name`.
+pub fn table(rows: Rows, options: &FitOptions, name: impl FnOnce() -> String) -> Result<Bounds> {
+    interrupt::check()?;
+    if rows.is_empty() {
+        return Ok(Bounds::unknown());
+    }
+    let survey = Survey::of(rows);
+    if options.check_direction {
+        direction::check_events(&survey, || format!(" of {}, counted from 0,", name()))?;
+    }
+    Ok(survey.bounds)
+}
 
 #[derive(Debug)]
 pub struct Body {

@@ -3,9 +3,8 @@
 use rayon::prelude::*;
 
 use super::codec::Writer;
-use super::multiclass::{Body, ENDLESS_LOGITS};
+use super::multiclass::{Body, ENDLESS_LOGITS, table};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary};
-use crate::calibration::fit::binary;
 use crate::calibration::fit::guide::Guide;
 use crate::calibration::fit::steps::{Bounds, Span};
 use crate::calibration::float::logistic;
@@ -52,13 +51,15 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
         let scores: Vec<f64> =
             both().map(|row| score(rows.scores[i][row], rows.scores[j][row])).collect();
         let events: Vec<bool> = both().map(|row| rows.labels[row] as usize == j).collect();
-        binary::fit(Rows {
-            scores: &scores,
-            events: &events,
-            weights: rows.weights.take(both()).view(),
-        })
+        let weights = rows.weights.take(both());
+        let rows = Rows { scores: &scores, events: &events, weights: weights.view() };
+        table(rows, options, || format!("the classes {i} and {j}"))
     };
-    let tables = pairs(members.len()).collect::<Vec<_>>().into_par_iter().map(fit_pair).collect();
+    let tables = pairs(members.len())
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .map(fit_pair)
+        .collect::<Result<_>>()?;
     let body = Body::fit(tables, rows, options)?;
     Ok(Some(Fitted { summary: body.summary(rows, "pairs"), map: Box::new(OneVsOne(body)) }))
 }

@@ -1,10 +1,9 @@
 //! A binary predictor for each class against the rest.
 
 use super::codec::Writer;
-use super::multiclass::{Body, ENDLESS_LOGITS};
+use super::multiclass::{Body, ENDLESS_LOGITS, table};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary};
 use crate::calibration::Result;
-use crate::calibration::fit::binary;
 use crate::calibration::fit::guide::Guide;
 use crate::calibration::fit::steps::{Bounds, Span};
 use crate::calibration::float::logistic;
@@ -31,8 +30,8 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let odds: Option<Vec<&[f64]>> =
         odds.as_ref().map(|odds| odds.iter().map(Vec::as_slice).collect());
     let tables = ClassRows { scores: odds.as_deref().unwrap_or(rows.scores), ..rows }
-        .against_the_rest(binary::fit);
-    let body = Body::fit(tables, rows, options)?;
+        .against_the_rest(|class, rows| table(rows, options, || format!("class {class}")));
+    let body = Body::fit(tables.into_iter().collect::<Result<_>>()?, rows, options)?;
     Ok(Some(Fitted { summary: body.summary(rows, "classes"), map: Box::new(OneVsRest(body)) }))
 }
 

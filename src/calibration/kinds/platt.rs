@@ -2,9 +2,9 @@
 
 use super::codec::{Reader, Writer, ensure};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
-use crate::calibration::Result;
 use crate::calibration::rows::{Point, Rows};
 use crate::calibration::weights::Balance;
+use crate::calibration::{Result, interrupt};
 
 pub static KIND: Kind = Kind {
     name: "Platt",
@@ -112,7 +112,7 @@ impl Platt {
             .collect();
 
         let mut loss = platt.loss(&targets);
-        for _ in 0..MAX_ITERATIONS {
+        for _ in (0..MAX_ITERATIONS).take_while(|_| !interrupt::is_requested()) {
             let (slope, intercept, gain) = platt.newton_step(&targets);
             let moved = |step: f64| Self {
                 slope: platt.slope + step * slope,
@@ -123,7 +123,9 @@ impl Platt {
                 // The loss can no longer show progress, but this close a full step is safe.
                 return moved(1.0);
             }
-            let mut trials = (0..60).map(|halvings| moved(0.5f64.powi(halvings)));
+            let mut trials = (0..60)
+                .take_while(|_| !interrupt::is_requested())
+                .map(|halvings| moved(0.5f64.powi(halvings)));
             match trials
                 .find_map(|trial| Some((trial, trial.loss(&targets))).filter(|t| t.1 < loss))
             {

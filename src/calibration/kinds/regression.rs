@@ -4,9 +4,9 @@ use super::codec::{Reader, Writer, ensure};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
 use crate::calibration::Result;
 use crate::calibration::fit::guide::{Guide, OutcomeGuide, Spread};
-use crate::calibration::fit::moderation;
 use crate::calibration::fit::outcomes::{Clips, Survey};
 use crate::calibration::fit::steps::Bounds;
+use crate::calibration::fit::{direction, moderation};
 use crate::calibration::rows::OutcomeRows;
 
 pub static KIND: Kind = Kind {
@@ -43,7 +43,7 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
             (0, Clips { lower: range, upper: range, guide: parent.spread.range }, Some(parent))
         }
         _ => {
-            let m = options.moderation.m(n)?;
+            let Some(m) = options.moderation.m(n) else { return Ok(None) };
             (m, moderation::clips(rows, options.moderation, m)?, None)
         }
     };
@@ -57,6 +57,9 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
         ("b", Value::Float(b)),
     ];
     let survey = Survey::of(rows, clips);
+    if options.check_direction {
+        direction::check(&survey.points, survey.squares, String::new)?;
+    }
     let guide = Some(OutcomeGuide::fit(&survey, clips.guide, (a, b), parent));
     Ok(Some(Fitted { map: Box::new(Regression { a, b, bounds: survey.bounds, guide }), summary }))
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::corp::CurvePoint;
 use crate::calibration::fit::hull::{lower_hull, totals};
 use crate::calibration::float::between;
+use crate::calibration::interrupt;
 use crate::calibration::mass::{Mass, Slope};
 use crate::calibration::rows::{self, Case, Rows};
 use crate::calibration::weights::{Balance, Sums, shifted};
@@ -80,21 +81,57 @@ pub fn band(rows: Rows, curve: &[CurvePoint], options: Resampling) -> Vec<(f64, 
             })
             .collect::<Vec<_>>()
     };
-    let mut changes: Vec<_> = generators.into_par_iter().enumerate().flat_map_iter(refit).collect();
+    let mut changes: Vec<_> = generators
+        .into_par_iter()
+        .enumerate()
+        .filter(|_| !interrupt::is_requested())
+        .flat_map_iter(refit)
+        .collect();
     changes.sort_unstable_by_key(|&(point, ..)| point);
 
     let tail = (1.0 - options.level) / 2.0;
     let mut values = vec![0.0; options.resamples];
     let mut band = Vec::with_capacity(curve.len());
     let mut ends = (0.0, 0.0);
-    for changes in changes.chunk_by(|a, b| a.0 == b.0) {
+    for changes in changes.chunk_by(|a, b| a.0 == b.0).take_while(|_| !interrupt::is_requested()) {
         band.resize(changes[0].0, ends);
         changes.iter().for_each(|&(_, resample, value)| values[resample] = value);
         let mut shuffled = values.clone();
         ends = (quantile(&mut shuffled, tail), quantile(&mut shuffled, 1.0 - tail));
     }
     band.resize(curve.len(), ends);
+
+    if options.band == Band::Confidence {
+        let units = [0, 1].map(|label| balance.heaviest.0[label] * balance.sums[label].unit());
+        let uppers = band.iter_mut().map(|ends| &mut ends.1);
+        open_up(uppers.zip(curve), 0.0, |weight| {
+            shifted(1.0 - tail.powf(units[0] / weight), balance.odds())
+        });
+        let lowers = band.iter_mut().map(|ends| &mut ends.0);
+        open_up(lowers.zip(curve).rev(), 1.0, |weight| {
+            shifted(tail.powf(units[1] / weight), balance.odds())
+        });
+    }
     band
+}
+
+/// Labels redrawn at a rate of 0 or 1 never vary, which would close the band on that `certainty`.
+/// There it ends at the `exact` binomial limit for the weight of rows that are at least as far from
+/// it, or at the band's next open end if that is nearer.
+fn open_up<'a>(
+    ends: impl Iterator<Item = (&'a mut f64, &'a CurvePoint)>,
+    certainty: f64,
+    exact: impl Fn(f64) -> f64,
+) {
+    let mut ends = ends.peekable();
+    let closed: Vec<_> =
+        std::iter::from_fn(|| ends.next_if(|(end, _)| **end == certainty)).collect();
+    let next = ends.next().map_or(1.0 - certainty, |(end, _)| *end);
+    let mut weight = 0.0;
+    for (end, point) in closed.into_iter().rev() {
+        weight += point.weight;
+        *end = exact(weight).clamp(certainty.min(next), certainty.max(next));
+    }
 }
 
 /// What to draw, and how many of those belong to each point. A row draws a label for each row that

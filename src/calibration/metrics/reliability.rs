@@ -1,6 +1,7 @@
 //! The reliability table over bins of equal width.
 
 use crate::calibration::rows::Rows;
+use crate::calibration::width::Width;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Bin {
@@ -9,16 +10,14 @@ pub struct Bin {
     pub weight: f64,
 }
 
-/// The bins that hold rows. Each is closed on the left, and the last on both sides.
-pub fn bins(rows: Rows, bins: usize) -> Vec<Bin> {
-    let edge = |bin: usize| bin as f64 / bins as f64;
+/// The bins that hold rows. Each is closed on the left, and the last on both sides. Edges are
+/// rounded to the `width` of the probabilities, since Float32 0.7 lies below 0.7.
+pub fn bins(rows: Rows, width: Width, bins: usize) -> Vec<Bin> {
+    let inner: Vec<f64> = (1..bins).map(|bin| width.round(bin as f64 / bins as f64)).collect();
     let mut sums = vec![[0.0; 3]; bins];
     for (row, (&probability, &event)) in rows.scores.iter().zip(rows.events).enumerate() {
-        // The product can round across an edge: 0.29 * 100 is below 29.
-        let guess = (probability * bins as f64) as usize;
-        let bin = guess + usize::from(probability >= edge(guess + 1))
-            - usize::from(probability < edge(guess));
-        let [probabilities, events, weights] = &mut sums[bin.min(bins - 1)];
+        let [probabilities, events, weights] =
+            &mut sums[inner.partition_point(|&edge| edge <= probability)];
         let weight = rows.weights.total(row);
         *probabilities += weight * probability;
         *events += weight * f64::from(event);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Task;
 use super::merge::Mean;
 use super::models::{Models, Place};
+use crate::calibration::interrupt;
 use crate::calibration::kinds::Shape;
 use crate::calibration::kinds::one_vs_one::{pair_margin, pair_score, pairs};
 
@@ -233,7 +234,9 @@ impl<'a> Batch<'a> {
     /// `sum of 1 / r_ij - (K - 2)` without its cancellation.
     fn couple(&mut self, folds: Range<usize>, out: &mut [&mut [f64]]) {
         let mut odds = vec![0.0; self.rows.len()];
-        for (table, (i, j)) in pairs(self.task.columns).enumerate() {
+        for (table, (i, j)) in
+            pairs(self.task.columns).take_while(|_| !interrupt::is_requested()).enumerate()
+        {
             self.merge_folds(folds.clone(), table, Operand::Pair(i, j), &[], &mut odds, |_, _| {});
             self.task.backend.run(
                 #[inline(always)]

@@ -10,7 +10,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Models, Task};
-use crate::calibration::Error;
+use crate::calibration::{Error, interrupt};
 
 pub(super) type Unwritten<'a> = &'a mut [MaybeUninit<f64>];
 
@@ -67,11 +67,14 @@ impl Output {
             pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.columns.push(part));
         }
 
-        let run = |piece| write(piece).map(|(_, result)| result);
-        let results = match self.parallel {
-            true => pieces.into_par_iter().map(run).collect::<Result<_, E>>()?,
-            false => pieces.into_iter().map(run).collect::<Result<_, E>>()?,
+        let run = |piece| {
+            interrupt::check()?;
+            write(piece).map(|(_, result)| result)
         };
+        let results = interrupt::watch(|| match self.parallel {
+            true => pieces.into_par_iter().map(run).collect::<Result<_, E>>(),
+            false => pieces.into_iter().map(run).collect(),
+        })?;
         for (column, stride) in columns.iter_mut().zip(strides) {
             // SAFETY: the pieces cover this many values, and each came back as `Written`.
             unsafe { column.set_len(rows * stride) };

@@ -107,7 +107,7 @@ impl<B: Bucket> Counter for BatchCounter<B> {
                 an offset, or cast it to Float64", inputs[0].name()
             );
         }
-        let labels = labels::binary(&sample.label, self.event.as_deref())?;
+        let labels = labels::binary_part(&sample.label, self.event.as_deref())?;
         self.non_events.extend(labels.non_event);
         check_labels(inputs[1].name(), self.event.as_deref(), &self.non_events)?;
 
@@ -157,25 +157,10 @@ pub trait Fit: Send + Sync {
 }
 
 /// `inputs` are columns without rows, for their dtypes.
-pub fn fit(inputs: &[Series], mut options: Options) -> PolarsResult<Box<dyn Fit>> {
-    let fields = fields_of(inputs);
-    let signature = options.prepare(&fields)?;
-    let (width, label) = (scores::width("score", &fields[0])?, fields[1].name.clone());
+pub fn fit(inputs: &[Series], options: Options) -> PolarsResult<Box<dyn Fit>> {
     Ok(match options.weights.is_empty() {
-        true => Box::new(Passes::<Counts> {
-            planner: Planner::new(0, false),
-            options,
-            signature,
-            width,
-            label,
-        }),
-        false => Box::new(Passes::<Heavy> {
-            planner: Planner::new(0, false),
-            options,
-            signature,
-            width,
-            label,
-        }),
+        true => Box::new(Passes::<Counts>::new(&fields_of(inputs), options)?),
+        false => Box::new(Passes::<Heavy>::new(&fields_of(inputs), options)?),
     })
 }
 
@@ -185,6 +170,20 @@ struct Passes<B: Bucket> {
     signature: Signature,
     width: Width,
     label: PlSmallStr,
+    non_events: BTreeSet<String>,
+}
+
+impl<B: Bucket> Passes<B> {
+    fn new(inputs: &[Field], mut options: Options) -> PolarsResult<Self> {
+        Ok(Self {
+            planner: Planner::new(0, false),
+            signature: options.prepare(inputs)?,
+            options,
+            width: scores::width("score", &inputs[0])?,
+            label: inputs[1].name.clone(),
+            non_events: BTreeSet::new(),
+        })
+    }
 }
 
 impl<B: Bucket> Fit for Passes<B> {
@@ -201,11 +200,19 @@ impl<B: Bucket> Fit for Passes<B> {
     fn advance(&mut self, report: &[u8]) -> PolarsResult<()> {
         let Report { found, non_events } = unpack(report)?;
         check_labels(&self.label, self.options.event.as_deref(), &non_events)?;
+        self.non_events = non_events;
         Ok(THREAD_POOL.install(|| self.planner.advance(found))?)
     }
 
     fn calibrators(&mut self) -> PolarsResult<Series> {
         let surveys = std::mem::take(&mut self.planner.surveys);
+        if surveys.iter().flatten().all(|survey| survey.balance.sums[1].count == 0) {
+            labels::check_absent_event(
+                &self.label,
+                self.options.event.as_deref(),
+                self.non_events.first(),
+            )?;
+        }
         let record = |survey: Option<Survey>| {
             let rows =
                 |survey: &Survey| rounded(survey.balance.sums.iter().map(|sums| sums.count).sum());

@@ -5,6 +5,8 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use polars::prelude::*;
 
+use super::names::is_text;
+
 /// The number of a key that was not among the known ones.
 pub const UNKNOWN: u32 = u32::MAX;
 /// Integer keys within a range this long, or not much longer than their count, need no hashing.
@@ -19,7 +21,7 @@ enum Family<'a> {
 
 fn family(dtype: &DataType) -> Family<'_> {
     match dtype {
-        DataType::String | DataType::Enum(..) | DataType::Categorical(..) => Family::Text,
+        dtype if is_text(dtype) => Family::Text,
         dtype if dtype.is_integer() => Family::Integer,
         dtype => Family::Other(dtype),
     }

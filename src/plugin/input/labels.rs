@@ -3,11 +3,7 @@
 use foldhash::HashMap;
 use polars::prelude::*;
 
-use super::names;
-
-fn is_text(dtype: &DataType) -> bool {
-    dtype.is_string() || dtype.is_enum() || dtype.is_categorical()
-}
+use super::names::{self, is_text};
 
 /// How a label or a name for one is compared and shown: text in quotes, and numbers in one way.
 fn spelling(dtype: &DataType, name: &str) -> Option<String> {
@@ -25,8 +21,37 @@ pub fn check_dtype(label: &Field, event: Option<&str>) -> PolarsResult<()> {
             SchemaMismatch: "`event` is {event:?}, but label {name:?} has dtype {dtype:?}; give \
             the event as a value of that dtype"
         ),
+        Some(event) if let DataType::Enum(known, _) = dtype => {
+            let known = || known.categories().values_iter();
+            polars_ensure!(
+                known().any(|category| category == event),
+                SchemaMismatch: "`event` is {event:?}, but label {name:?} has the categories {}; \
+                name one of them", names::quoted(known())
+            );
+            Ok(())
+        }
         _ => Ok(()),
     }
+}
+
+/// For labels among which the event never occurs: refuses one that is the event misspelt.
+pub fn check_absent_event(
+    name: &str,
+    event: Option<&str>,
+    non_event: Option<&String>,
+) -> PolarsResult<()> {
+    let (Some(event), Some(found)) = (event, non_event) else { return Ok(()) };
+    // Spellings are quoted, with blanks other than the space escaped.
+    let plain = |spelt: &str| {
+        let blanks = [" ", "\\t", "\\r", "\\n", "\\u{a0}", "\\u{feff}", "\\u{200b}"];
+        blanks.iter().fold(spelt.to_lowercase(), |text, blank| text.replace(blank, ""))
+    };
+    polars_ensure!(
+        plain(found) != plain(&format!("{event:?}")),
+        ComputeError: "`event` is {event:?}, but label {name:?} has only the value {found}, which \
+        differs by case or spaces; correct `event=`, or clean the labels"
+    );
+    Ok(())
 }
 
 fn spellings(labels: &Series) -> PolarsResult<Vec<String>> {
@@ -37,14 +62,23 @@ fn spellings(labels: &Series) -> PolarsResult<Vec<String>> {
     Ok(spelt)
 }
 
-/// A binary label column without nulls.
+/// Some or all of a binary label column, without nulls.
 pub struct Binary {
     pub events: Vec<bool>,
     /// The spelling of the other label, if it occurs. All parts of a column must agree on it.
     pub non_event: Option<String>,
 }
 
+/// For a whole column.
 pub fn binary(label: &Series, event: Option<&str>) -> PolarsResult<Binary> {
+    let labels = binary_part(label, event)?;
+    if !labels.events.contains(&true) {
+        check_absent_event(label.name(), event, labels.non_event.as_ref())?;
+    }
+    Ok(labels)
+}
+
+pub fn binary_part(label: &Series, event: Option<&str>) -> PolarsResult<Binary> {
     let name = label.name();
     if label.is_empty() {
         return Ok(Binary { events: Vec::new(), non_event: None });

@@ -17,9 +17,25 @@ pub fn as_number(name: &str) -> Option<String> {
     }
 }
 
-/// Whole numbers have one spelling. Other names stay, as "1.1" and "1.10" may be two versions.
-pub fn fold_name(name: &str) -> String {
-    as_number(name).filter(|number| !number.contains('.')).unwrap_or_else(|| name.into())
+/// A fold of a number or Boolean dtype has one spelling. Text stays as it is: "1" is not "01".
+pub fn fold_name(name: &str, is_text: bool) -> String {
+    as_number(name).filter(|_| !is_text).unwrap_or_else(|| name.into())
+}
+
+/// Plain values as text. Times are spelt in UTC, since this build knows no time zones.
+pub fn as_text(column: &Series) -> PolarsResult<StringChunked> {
+    let column = match column.dtype() {
+        DataType::Datetime(unit, _) => {
+            let naive = column.to_physical_repr().into_owned().into_datetime(*unit, None);
+            naive.cast(&DataType::Datetime(TimeUnit::Microseconds, None))?
+        }
+        _ => column.clone(),
+    };
+    Ok(column.cast(&DataType::String)?.str()?.clone())
+}
+
+pub fn is_text(dtype: &DataType) -> bool {
+    dtype.is_string() || dtype.is_enum() || dtype.is_categorical()
 }
 
 /// Numbers in their order, then other names in theirs.

@@ -12,6 +12,7 @@ use super::lengths::{common_len, rows_of, unequal_lengths};
 use super::nested::{Flat, flatten};
 use super::weights::{Role, WeightColumns};
 use super::{labels, scores};
+use crate::calibration::interrupt;
 use crate::calibration::rows::Rows;
 use crate::calibration::weights::Weights;
 use crate::calibration::width::Width;
@@ -163,7 +164,7 @@ pub struct Sample {
     /// The scores in their own dtypes.
     pub columns: Vec<Series>,
     pub floats: Vec<Float64Chunked>,
-    widths: Vec<Width>,
+    pub widths: Vec<Width>,
     pub label: Series,
     weights: WeightColumns,
     /// Which input rows these are, if not all.
@@ -185,8 +186,13 @@ impl Sample {
         &self,
         f: impl Fn(Range<usize>) -> PolarsResult<Option<T>> + Sync,
     ) -> PolarsResult<Vec<Option<T>>> {
-        let apply = |ends: &[usize]| if ends[0] < ends[1] { f(ends[0]..ends[1]) } else { Ok(None) };
-        THREAD_POOL.install(|| self.offsets.par_windows(2).map(apply).collect())
+        let apply = |ends: &[usize]| {
+            interrupt::check()?;
+            if ends[0] < ends[1] { f(ends[0]..ends[1]) } else { Ok(None) }
+        };
+        interrupt::watch(|| {
+            THREAD_POOL.install(|| self.offsets.par_windows(2).map(apply).collect())
+        })
     }
 
     pub fn scores(&self, group: &Range<usize>) -> Vec<&[f64]> {

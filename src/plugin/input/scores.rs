@@ -123,9 +123,10 @@ pub fn class_columns(
     ragged: Ragged,
 ) -> PolarsResult<Vec<Series>> {
     if let Some(fields) = scores.try_struct() {
-        // A result's `details` are no class.
         let mut columns = fields.fields_as_series();
-        columns.retain(|column| !column.dtype().is_list());
+        if columns.len() > classes.len() {
+            columns.retain(|column| classes.iter().any(|class| column.name() == class));
+        }
         return Ok(columns);
     }
     let lists = match scores.try_array() {

@@ -6,6 +6,7 @@ use polars::prelude::*;
 use serde::Deserialize;
 
 use crate::calibration::rows::{ClassRows, Rows};
+use crate::calibration::width::Width;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::results::Content;
 use crate::plugin::input::sample::{self, Inputs, Sample};
@@ -17,6 +18,7 @@ use crate::plugin::input::{labels, names};
 #[derive(Deserialize)]
 pub struct Common {
     event: Option<String>,
+    classes: Option<Vec<String>>,
     weights: Vec<Role>,
 }
 
@@ -24,7 +26,7 @@ impl Common {
     /// Checks the dtypes, and gives the classes of a multiclass input or none for a binary one.
     pub fn classes(&self, inputs: &[Field]) -> PolarsResult<Vec<String>> {
         let event = self.event.as_deref();
-        let (fields, classes) = match Content::of(&inputs[0])? {
+        let (fields, classes) = match Content::of(&inputs[0], self.classes.as_deref())? {
             Content::Plain => (inputs[..1].to_vec(), Vec::new()),
             Content::Binary => (Vec::new(), Vec::new()),
             Content::Regression => polars_bail!(
@@ -60,23 +62,28 @@ pub struct Forecasts {
 impl Forecasts {
     pub fn of_groups(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
         let classes = common.classes_of_groups(&fields_of(inputs))?;
-        Self::new(Inputs::of_groups(inputs, &common.weights)?, classes, common)
+        Self::new(Inputs::of_groups(inputs, &common.weights)?, classes, common, labels::binary)
     }
 
     pub fn of_rows(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
         let classes = common.classes(&fields_of(inputs))?;
-        Self::new(Inputs::of_rows(inputs, &common.weights)?, classes, common)
+        Self::new(Inputs::of_rows(inputs, &common.weights)?, classes, common, labels::binary_part)
             .map_err(sample::in_batch(inputs[0].len()))
     }
 
-    fn new(inputs: Inputs, classes: Vec<String>, common: &Common) -> PolarsResult<Self> {
+    fn new(
+        inputs: Inputs,
+        classes: Vec<String>,
+        common: &Common,
+        read: fn(&Series, Option<&str>) -> PolarsResult<labels::Binary>,
+    ) -> PolarsResult<Self> {
         let score = &inputs.score;
         let columns = match score.try_struct() {
+            _ if !classes.is_empty() => scores::class_columns(score, &classes, Ragged::Refuse)?,
             None => vec![score.clone()],
-            Some(result) if classes.is_empty() => {
+            Some(result) => {
                 vec![result.field_by_name("probability")?.with_name(score.name().clone())]
             }
-            Some(_) => scores::class_columns(score, &classes, Ragged::Refuse)?,
         };
         let sample = inputs.sample_of("probability", columns)?;
         let fix = "a probability lies in [0, 1], so convert logits, margins or percentages first";
@@ -90,19 +97,25 @@ impl Forecasts {
             )?;
         }
         let labels = match classes[..] {
-            [] => Labels::Binary(labels::binary(&sample.label, common.event.as_deref())?),
+            [] => Labels::Binary(read(&sample.label, common.event.as_deref())?),
             _ => Labels::Classes(labels::classes(&sample.label, &classes)?),
         };
         Ok(Self { classes, sample, labels })
     }
 
     /// For each group with rows, `f` of its one binary problem or of each class's.
-    pub fn map<T: Send>(&self, f: impl Fn(Rows) -> T + Sync) -> PolarsResult<Vec<Option<Vec<T>>>> {
+    pub fn map<T: Send>(
+        &self,
+        f: impl Fn(Rows, Width) -> T + Sync,
+    ) -> PolarsResult<Vec<Option<Vec<T>>>> {
         let problems = |group: Range<usize>| match &self.labels {
-            Labels::Binary(labels) => vec![f(self.sample.rows(&labels.events, group))],
+            Labels::Binary(labels) => {
+                vec![f(self.sample.rows(&labels.events, group), self.sample.widths[0])]
+            }
             Labels::Classes(labels) => {
                 let (scores, weights) = (self.sample.scores(&group), self.sample.weights(&group));
-                ClassRows { scores: &scores, weights, labels: &labels[group] }.against_the_rest(&f)
+                ClassRows { scores: &scores, weights, labels: &labels[group] }
+                    .against_the_rest(|class, rows| f(rows, self.sample.widths[class]))
             }
         };
         self.sample.map_groups(|group| Ok(Some(problems(group))))

@@ -70,7 +70,8 @@ fn first_field(inputs: &[Field]) -> PolarsResult<Field> {
 }
 
 /// Passes a mean loss on after the checks that no single morsel can make. It is followed by the
-/// lengths of probability and label and, with an event, by the least and greatest other label.
+/// lengths of probability and label and, with an event, by the least and greatest other label and
+/// the number of events.
 #[polars_expr(output_type_func=first_field)]
 fn checked_mean(inputs: &[Series], kwargs: MeanOptions) -> PolarsResult<Series> {
     let groups = 0..common_len(inputs)?;
@@ -87,6 +88,10 @@ fn checked_mean(inputs: &[Series], kwargs: MeanOptions) -> PolarsResult<Series> 
         && let Some(others) = differing(3)?
     {
         return Err(labels::not_binary(&kwargs.label, event, others.into()));
+    }
+    if kwargs.event.is_some() && inputs[5].sum::<u64>()? == 0 {
+        let other = inputs[3].str()?.iter().flatten().next().map(String::from);
+        labels::check_absent_event(&kwargs.label, kwargs.event.as_deref(), other.as_ref())?;
     }
     Ok(inputs[0].clone())
 }

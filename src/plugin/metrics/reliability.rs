@@ -24,8 +24,8 @@ fn reliability_field(inputs: &[Field], options: Options) -> PolarsResult<Field> 
 #[polars_expr(output_type_func_with_kwargs=reliability_field)]
 fn reliability(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
-    let groups = forecasts.map(|rows| {
-        let bins = bins(rows, kwargs.bins).into_iter();
+    let groups = forecasts.map(|rows, width| {
+        let bins = bins(rows, width, kwargs.bins).into_iter();
         bins.map(|bin| [bin.mean_probability, bin.event_rate, bin.weight]).collect()
     })?;
     table::column(&reliability_field(&fields_of(inputs), kwargs)?, &forecasts.classes, &groups)
@@ -38,8 +38,8 @@ fn calibration_error_field(inputs: &[Field], options: Options) -> PolarsResult<F
 
 #[polars_expr(output_type_func_with_kwargs=calibration_error_field)]
 fn calibration_error(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
-    let groups =
-        Forecasts::of_groups(inputs, &kwargs.common)?.map(|rows| bins(rows, kwargs.bins))?;
+    let groups = Forecasts::of_groups(inputs, &kwargs.common)?
+        .map(|rows, width| bins(rows, width, kwargs.bins))?;
     let errors = groups.into_iter().map(|classes| Some(mean_gap(&classes?.concat())));
     Ok(errors.collect::<Series>().with_name(inputs[0].name().clone()))
 }

@@ -12,7 +12,7 @@ use pyo3_polars::export::polars_arrow::bitmap::{Bitmap, BitmapBuilder};
 use super::model_set::ModelSet;
 use super::options::Options;
 use super::request::Request;
-use super::source::Source;
+use super::source::{Layout, Source};
 use super::{frame, load, result};
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::predict::{Model, Models, Output, Piece, Style, Task, Written};
@@ -34,8 +34,8 @@ const MIN_PARALLEL_LOOKUPS: usize = 1 << 21;
 fn predict_field(inputs: &[Field], options: Options) -> PolarsResult<Field> {
     let request = Request::new(inputs, &options)?;
     for source in &request.sources {
-        if let Source::Frame { token } = source
-            && let Some(set) = load::peek(*token, &request.predictor)
+        if let Layout::Frame(Some(token)) = source.layout
+            && let Some(set) = load::peek(token, &request.predictor)
         {
             request.check(&set)?;
         }
@@ -49,29 +49,24 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let (name, dtype) = (inputs[0].name(), result::dtype(&request, kwargs.details));
     let (row_inputs, calibrators) = inputs.split_at(1 + kwargs.keys);
     let sources = || request.sources.iter().zip(calibrators);
-    let columns = sources().filter(|(source, _)| !matches!(source, Source::Frame { .. }));
+    let columns = sources().filter(|(source, _)| !matches!(source.layout, Layout::Frame(_)));
     let rows = common_len(row_inputs.iter().chain(columns.map(|(_, column)| column)))?;
     if rows == 0 || calibrators.iter().any(|input| input.is_empty()) {
         return Ok(Series::new_empty(name.clone(), &dtype));
     }
 
-    let load = |(rank, (source, input)): (usize, (&Source, &Series))| {
-        let has_fallback = rank + 1 < calibrators.len();
+    let load = |(source, input): (&Source, &Series)| {
         let predictor = &request.predictor;
-        let set = match *source {
-            Source::Frame { token } => load::frame(token, || frame::open(input), predictor)?,
-            Source::Column => Arc::new(load::column(input, predictor)?),
-            Source::FoldLists(fold, at) => Arc::new(load::fold_lists(
-                input,
-                (fold, at),
-                &request.folds,
-                has_fallback,
-                predictor,
-            )?),
+        let set = match source.layout {
+            Layout::Frame(_) => frame::open(input, predictor)?,
+            Layout::Column => Arc::new(load::column(input, predictor)?),
+            Layout::FoldLists(fold, at) => {
+                Arc::new(load::fold_lists(input, (fold, at), &request.folds, predictor)?)
+            }
         };
         request.check(&set).map(|()| set)
     };
-    let sets: Vec<_> = sources().enumerate().map(load).collect::<PolarsResult<_>>()?;
+    let sets: Vec<_> = sources().map(load).collect::<PolarsResult<_>>()?;
 
     // Formats 1 and 2 may share a frame. Each style is run apart, with null for the others' rows.
     let examples: BTreeMap<Style, &Model> = sets.iter().flat_map(|set| set.examples()).collect();

@@ -13,15 +13,18 @@ pub fn number_folds(column: &Series) -> PolarsResult<(Vec<String>, Vec<usize>)> 
         column.name(), column.null_count()
     );
     keys::check_dtype(&column.field())?;
-    let text = column.cast(&DataType::String)?;
-    let distinct = text.str()?.unique()?;
-    let mut folds: Vec<String> = distinct.no_null_iter().map(names::fold_name).collect();
+    let (text, is_text) = (names::as_text(column)?, names::is_text(column.dtype()));
+    let distinct = text.unique()?;
+    let mut folds: Vec<String> =
+        distinct.no_null_iter().map(|name| names::fold_name(name, is_text)).collect();
     names::sort(&mut folds);
     folds.dedup();
     let index: HashMap<&String, usize> = folds.iter().zip(0..).collect();
-    let positions: HashMap<&str, usize> =
-        distinct.no_null_iter().map(|name| (name, index[&names::fold_name(name)])).collect();
-    let rows = text.str()?.no_null_iter().map(|name| positions[name]).collect();
+    let positions: HashMap<&str, usize> = distinct
+        .no_null_iter()
+        .map(|name| (name, index[&names::fold_name(name, is_text)]))
+        .collect();
+    let rows = text.no_null_iter().map(|name| positions[name]).collect();
     Ok((folds, rows))
 }
 
@@ -34,8 +37,9 @@ pub fn check_fold_count(folds: &[String]) -> PolarsResult<()> {
     Ok(())
 }
 
-/// The sorted folds of a struct of scores, and the field of each.
-pub fn fold_fields(scores: &Field) -> PolarsResult<(Vec<String>, Vec<Field>)> {
+/// The sorted folds of a struct of scores, and the field of each. `is_text` is whether the
+/// calibrators' folds are.
+pub fn fold_fields(scores: &Field, is_text: bool) -> PolarsResult<(Vec<String>, Vec<Field>)> {
     let DataType::Struct(fields) = &scores.dtype else {
         polars_bail!(
             SchemaMismatch: "{:?} has dtype {:?}, but cross prediction needs the scores of each \
@@ -43,7 +47,8 @@ pub fn fold_fields(scores: &Field) -> PolarsResult<(Vec<String>, Vec<Field>)> {
             scores.name, scores.dtype
         );
     };
-    let given: Vec<String> = fields.iter().map(|field| names::fold_name(&field.name)).collect();
+    let given: Vec<String> =
+        fields.iter().map(|field| names::fold_name(&field.name, is_text)).collect();
     let mut folds = given.clone();
     names::sort(&mut folds);
     folds.dedup();

@@ -84,12 +84,11 @@ pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<
 }
 
 /// From a list of folds and their calibrators in each row. The fields are at `(fold, calibrator)`.
-/// Unless `may_lack` folds, each must occur in some row.
+/// A row that lacks a fold has no model, whatever the other rows have.
 pub fn fold_lists(
     lists: &Series,
     fields: (usize, usize),
     folds: &[String],
-    may_lack: bool,
     options: &PredictorOptions,
 ) -> PolarsResult<ModelSet> {
     // A masked list can keep its items.
@@ -98,7 +97,7 @@ pub fn fold_lists(
     let (found, fold_of) = number_folds(&columns[fields.0])?;
     let places: Vec<usize> =
         found.iter().filter_map(|name| folds.iter().position(|fold| fold == name)).collect();
-    if places.len() < found.len() || !(may_lack || found.is_empty()) {
+    if places.len() < found.len() {
         names::positions("folds", folds, &found)?;
     }
     let payloads = payloads(&columns[fields.1])?;
@@ -132,7 +131,13 @@ fn address(payload: Option<&[u8]>) -> Option<(usize, usize)> {
 
 fn duplicate(columns: &[Series], row: usize, lacks_keys: bool) -> PolarsError {
     let value = |column: &Series| {
-        let value = column.str_value(row).unwrap_or_default();
+        let text = match column.dtype() {
+            DataType::Datetime(..) => {
+                names::as_text(column).map(IntoSeries::into_series).unwrap_or_default()
+            }
+            _ => column.clone(),
+        };
+        let value = text.str_value(row).unwrap_or_default();
         format!("{:?} = {value:?}", column.name())
     };
     let place = match columns {

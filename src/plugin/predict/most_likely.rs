@@ -7,7 +7,9 @@ use crate::plugin::input::results::Content;
 use crate::plugin::input::{names, scores};
 
 fn classes(result: &Field) -> PolarsResult<Vec<String>> {
-    let Content::Multiclass(fields) = Content::of(result)? else {
+    let Content::Multiclass(fields) =
+        (if result.dtype.is_struct() { Content::of(result, None)? } else { Content::Plain })
+    else {
         polars_bail!(
             SchemaMismatch: "`most_likely` needs a multiclass result, with a field for each class, \
             but {:?} has dtype {:?}; compare a binary probability with a threshold instead",

@@ -19,6 +19,7 @@ pub struct Options {
     loss: Option<Merge>,
     merge: Option<Merge>,
     pub details: bool,
+    pub has_fallback: bool,
     /// For the calibrators and the fallback: the packed header of a frame, or none for a column.
     pub headers: Vec<Option<ByteBuf>>,
 }

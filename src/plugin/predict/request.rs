@@ -33,15 +33,15 @@ impl Request {
         let source = |(input, header): (&Field, &Option<ByteBuf>)| {
             Source::of(input, header.as_ref(), options.fold.as_deref(), keys)
         };
-        let (sources, signatures): (Vec<_>, Vec<_>) =
+        let sources: Vec<Source> =
             calibrators.iter().zip(&options.headers).map(source).collect::<PolarsResult<_>>()?;
-        let predictor = options.predictor(signatures[0].clone())?;
-        signatures[1..]
+        let predictor = options.predictor(sources[0].signature.clone())?;
+        sources[1..]
             .iter()
-            .try_for_each(|fallback| check_fallback(&predictor.signature, fallback))?;
+            .try_for_each(|fallback| check_fallback(&predictor.signature, &fallback.signature))?;
 
         let (folds, fields) = if predictor.cross {
-            fold_fields(&inputs[0])?
+            fold_fields(&inputs[0], sources[0].has_text_folds)?
         } else {
             (Vec::new(), inputs[..1].to_vec())
         };
@@ -71,8 +71,8 @@ impl Request {
                 let dtype = &field.dtype;
                 polars_bail!(
                     SchemaMismatch: "score {:?} has dtype {dtype:?}, but the calibrator was fitted \
-                    on Float{} scores, whose ties it would miss; fit on scores of dtype {dtype:?}",
-                    field.name, fitted as u8
+                    on {} scores, whose ties it would miss; fit on scores of dtype {dtype:?}",
+                    field.name, fitted.name()
                 );
             }
         }

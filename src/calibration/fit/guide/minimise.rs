@@ -1,5 +1,7 @@
 //! Limited-memory BFGS, for parameters that are scaled to a curvature of about 1.
 
+use crate::calibration::interrupt;
+
 const MAX_ITERATIONS: usize = 40;
 /// Costs are log likelihoods, so a smaller gain means nothing.
 const LEAST_GAIN: f64 = 1e-4;
@@ -23,7 +25,7 @@ pub fn minimise(
     let (mut cost, mut gradient) = objective(&point);
     // Each step, with the change of gradient that it made.
     let mut history: Vec<(Vec<f64>, Vec<f64>)> = Vec::new();
-    for _ in 0..MAX_ITERATIONS {
+    for _ in (0..MAX_ITERATIONS).take_while(|_| !interrupt::is_requested()) {
         let uphill = solve(&history, gradient.clone());
         let longest = uphill.iter().fold(0.0, |longest, step| step.abs().max(longest));
         let lengths =
