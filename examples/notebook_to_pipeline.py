@@ -23,14 +23,11 @@ with TemporaryDirectory() as scratch:
     model.calibrators_.write_parquet(folder / "calibrators.parquet")
 
     # In the scoring job: a column from each fold's own model.
-    scores = {
-        f"score_{fold}": m.predict_proba(X_new)[:, 1] for fold, m in enumerate(model.estimators_)
-    }
-    pl.DataFrame(scores).write_parquet(folder / "scores.parquet")
+    model.fold_scores(X_new).write_parquet(folder / "scores.parquet")
 
     # In the pipeline, which needs neither scikit-learn nor LightGBM.
     calibrators = pl.read_parquet(folder / "calibrators.parquet")
-    result = va.predict_cross({fold: f"score_{fold}" for fold in calibrators["fold"]}, calibrators)
+    result = va.predict_cross({fold: str(fold) for fold in calibrators["fold"]}, calibrators)
     calibrated = pl.scan_parquet(folder / "scores.parquet").select(p=result).unnest("p").collect()
 
 print(calibrated.head())

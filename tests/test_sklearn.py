@@ -1,6 +1,7 @@
 import pickle
 from operator import itemgetter
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +10,9 @@ from scipy import sparse
 from sklearn import config_context, datasets
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -119,7 +122,7 @@ def test_a_class_missing_from_a_training_fold(inner, method):
     )
     assert [len(fold.classes_) for fold in model.estimators_] == [2, 2, 2]
     np.testing.assert_allclose(model.predict_proba(IRIS).sum(axis=1), 1)
-    assert hasattr(inner, model.response_method_)
+    assert (model.response_method_ == "predict_proba") == hasattr(inner, "predict_proba")
 
 
 def test_sorted_outcomes_are_shuffled_into_folds():
@@ -160,9 +163,112 @@ def test_grid_search_over_the_whole_procedure():
             {},
             "each pair",
         ),
+        (VennAbersClassifier(SVC(), cv=LeaveOneOut()), Y, {}, "`cv` leaves at most 1"),
+        (VennAbersRegressor(Ridge(), cv=100), Y, {}, "`cv` leaves at most 2"),
+        (
+            VennAbersClassifier(
+                make_pipeline(GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2))
+            ),
+            np.arange(200) % 3,
+            {},
+            "each pair",
+        ),
         (VennAbersClassifier(SVC(), loss="hinge"), Y, {}, "'log', 'brier'"),
     ],
 )
 def test_mistakes_are_named(model, y, params, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y, **params)
+
+
+class Recorder(LogisticRegression):
+    def fit(self, X, y, sample_weight=None):
+        self.y_, self.weights_ = y, sample_weight
+        return super().fit(X, y, sample_weight)
+
+
+def test_y_reaches_the_model_with_its_index():
+    y = pd.Series(Y, index=np.arange(200) + 1000)
+    model = VennAbersClassifier(Recorder()).fit(X, y)
+    assert all(fold.y_.equals(y[fold.y_.index]) for fold in model.estimators_)
+
+
+def test_weights_reach_a_pipeline_inside_a_search():
+    search = GridSearchCV(make_pipeline(StandardScaler(), Recorder()), {"recorder__C": [1]}, cv=2)
+    model = VennAbersClassifier(search).fit(X, Y, np.full(200, 2.0))
+    assert model.estimators_[0].best_estimator_[-1].weights_.tolist() == [2] * 160
+
+
+def test_metadata_goes_where_it_is_requested():
+    groups = np.arange(200) // 10
+    with config_context(enable_metadata_routing=True):
+        inner = (
+            Recorder()
+            .set_fit_request(sample_weight="training")
+            .set_score_request(sample_weight=False)
+        )
+        search = GridSearchCV(inner, {"C": [1]}, cv=GroupKFold(2))
+        for cv in (None, GroupKFold(5)):
+            model = VennAbersClassifier(search, cv=cv)
+            model.fit(X, Y, sample_weight=np.ones(200), training=np.full(200, 3.0), groups=groups)
+            assert set(model.estimators_[0].best_estimator_.weights_) == {3}
+        with pytest.raises(TypeError, match="typo"):
+            model.fit(X, Y, groups=groups, typo=groups)
+
+
+def test_a_refit_forgets_feature_names():
+    model = VennAbersClassifier(LogisticRegression()).fit(pd.DataFrame(X, columns=list("abcd")), Y)
+    assert not hasattr(model.fit(X, Y), "feature_names_in_")
+
+
+def test_a_precomputed_kernel_equals_the_kernel():
+    given = VennAbersClassifier(SVC(kernel="precomputed")).fit(X[:150] @ X[:150].T, Y[:150])
+    plain = VennAbersClassifier(SVC(kernel="linear")).fit(X[:150], Y[:150])
+    np.testing.assert_allclose(
+        given.predict_proba(X[150:] @ X[:150].T), plain.predict_proba(X[150:]), atol=1e-6
+    )
+    assert given.n_features_in_ == 150
+
+
+def test_a_nan_score_is_an_error():
+    model = VennAbersClassifier(LogisticRegression()).fit(X, Y)
+    model.estimators_[2].intercept_[:] = np.nan
+    with pytest.raises(ValueError, match="NaN for 200 row"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize(("x", "y"), [(X, Y), (IRIS, SPECIES)])
+def test_margins_replace_probabilities_that_saturate(x, y):
+    inner = LogisticRegression(max_iter=999).fit(x, y)
+    assert VennAbersClassifier(FrozenEstimator(inner)).fit(x, y).response_method_ == "predict_proba"
+    ranked = inner.predict_proba(x)[:, 1]
+    inner.coef_, inner.intercept_ = inner.coef_ * 1e4, inner.intercept_ * 1e4
+    auto, forced = (
+        VennAbersClassifier(FrozenEstimator(inner), response_method=method).fit(x, y)
+        for method in ("auto", "predict_proba")
+    )
+    assert (auto.response_method_, forced.response_method_) == (
+        "decision_function",
+        "predict_proba",
+    )
+    assert roc_auc_score(y == 1, auto.predict_proba(x)[:, 1]) == pytest.approx(
+        roc_auc_score(y == 1, ranked), abs=0.003
+    )
+
+
+@pytest.mark.parametrize("inner", [SVC(), OneVsRestClassifier(SVC(decision_function_shape="ovo"))])
+def test_fold_scores_are_what_the_calibrators_expect(inner):
+    model = VennAbersClassifier(inner).fit(IRIS, NAMES)
+    found = result(
+        model.fold_scores(IRIS), va.predict_cross(pl.struct(pl.all()), model.calibrators_)
+    )
+    np.testing.assert_equal(found.to_numpy(), model.predict_proba(IRIS))
+    assert model.score(IRIS, NAMES) > 0.9
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, FrozenEstimator])
+@pytest.mark.parametrize("estimator", [VennAbersClassifier, VennAbersRegressor])
+def test_a_booster_is_shown_the_way(estimator, wrap):
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, Y), 2)
+    with pytest.raises(TypeError, match=r"Booster.*polars_vennabers\.fit"):
+        estimator(wrap(booster)).fit(X, Y)

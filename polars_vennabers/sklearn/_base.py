@@ -2,37 +2,31 @@
 
 from abc import ABC, abstractmethod
 from inspect import Parameter, signature
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn import get_config, model_selection
+from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 import polars_vennabers as va
-
-# By whether they stratify, and whether they keep groups apart.
-_K_FOLDS = {
-    (False, False): model_selection.KFold,
-    (False, True): model_selection.GroupKFold,
-    (True, False): model_selection.StratifiedKFold,
-    (True, True): model_selection.StratifiedGroupKFold,
-}
-_HOLD_OUTS = {
-    (False, False): model_selection.ShuffleSplit,
-    (False, True): model_selection.GroupShuffleSplit,
-    (True, False): model_selection.StratifiedShuffleSplit,
-    (True, True): model_selection.GroupShuffleSplit,
-}
+from polars_vennabers.sklearn import _splits
 
 
 class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """Subclasses say how a model scores rows."""
+    """Subclasses say how a model scores rows, and how those scores are fitted."""
 
     # With metadata routing on, a search passes its groups on without being asked.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -42,143 +36,204 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
     calibration_size: float | int | None
     n_jobs: int | None
     random_state: Any
+    _kernel_columns: list[Any]
+
+    @abstractmethod
+    def _choose_fit(self, held_out: list[tuple[Any, Any]], weight: str | None) -> pl.Expr:
+        """Set `response_method_` from each model and its rows, and fit `score` to `label`."""
 
     @abstractmethod
     def _scores(self, model: Any, X: Any) -> pl.Series:
         """Score rows with one fold's model."""
 
-    def _weighted(
-        self, known: pl.DataFrame, sample_weight: Any, params: dict[str, Any]
-    ) -> tuple[pl.DataFrame, str | None]:
-        """Add any weights to the rows and to the model's `params`, and name their column."""
-        if sample_weight is None:
-            return known, None
-        weights = column_or_1d(sample_weight, dtype=np.float64)
-        check_consistent_length(known, weights)
-        if not isinstance(self.estimator, FrozenEstimator):
-            params[_weight_parameter(self.estimator)] = weights
-        return known.with_columns(weight=weights), "weight"
+    def _fewest_rows(self) -> int:
+        return 1
+
+    def _check_model(self) -> None:
+        model = self.estimator.estimator if self._is_frozen() else self.estimator
+        if not (hasattr(model, "fit") and hasattr(model, "get_params")):
+            raise TypeError(
+                f"`estimator` is a {type(model).__name__}, which is no scikit-learn estimator; "
+                "use its library's estimator class, or score held-out rows with it and pass those "
+                "scores to `polars_vennabers.fit`"
+            )
+
+    def _is_frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
 
     def _fit_folds(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any,
-        params: dict[str, Any],
-        known: pl.DataFrame,
-        fit: pl.Expr,
-        fewest_rows: int = 1,
+        self, X: Any, y: Any, labels: pl.Series, sample_weight: Any, **metadata: Any
     ) -> None:
-        """Set `estimators_` and `calibrators_`. `known` has what `fit` needs beside the score."""
-        if isinstance(self.estimator, FrozenEstimator):
-            if self.calibration_size is not None or not isinstance(self.cv, Integral) or params:
+        """Set the fitted attributes. `y` is for the models, and `labels` for the calibrators."""
+        X, y, metadata["groups"] = indexable(X, y, metadata["groups"])
+        known = labels.to_frame("label")
+        if sample_weight is not None:
+            check_consistent_length(y, weights := column_or_1d(sample_weight, dtype=np.float64))
+            known, metadata["sample_weight"] = known.with_columns(weight=weights), weights
+        metadata = {name: value for name, value in metadata.items() if value is not None}
+
+        if self._is_frozen():
+            unused = metadata.keys() - {"groups", "sample_weight"}
+            if self.calibration_size is not None or not _splits.is_own(self.cv) or unused:
                 raise ValueError(
                     "a FrozenEstimator is calibrated on all rows and never refitted; "
                     "leave out `calibration_size`, `cv` and parameters for its fit"
                 )
-            indexable(X, y)
-            self.estimators_ = [self.estimator]
-            folds = [known.with_columns(score=self._scores(self.estimator, X))]
+            self.estimators_, self._kernel_columns = [self.estimator], [None]
+            parts = [(X, known)]
         else:
-            X, y, groups = indexable(X, y, groups)
-            splits = self._splits(X, y, groups)
-            self.estimators_ = model_selection.cross_validate(
-                self.estimator,
-                X,
-                y,
-                cv=splits,
-                params=params,
-                n_jobs=self.n_jobs,
-                scoring=_no_score,
-                error_score="raise",
-                return_estimator=True,
-            )["estimator"]
-            folds = [
-                known[rows].with_columns(score=self._scores(model, _safe_indexing(X, rows)))
-                for model, (_, rows) in zip(self.estimators_, splits, strict=True)
-            ]
+            splits = self._train(X, y, metadata)
+            parts = [(_safe_indexing(X, rows), known[rows]) for _, rows in splits]
 
+        models = [
+            (model, self._seen_by(at, parts[at][0])) for at, model in enumerate(self.estimators_)
+        ]
+        fit = self._choose_fit(models, None if sample_weight is None else "weight")
+        folds = [
+            rows.with_columns(score=self._scores(*model))
+            for model, (_, rows) in zip(models, parts, strict=True)
+        ]
         self._score_dtypes = [rows["score"].dtype for rows in folds]
-        calibrators = pl.concat(
-            _calibrate(rows, fit, fold, fewest_rows) for fold, rows in enumerate(folds)
-        )
+        calibrators = pl.concat(self._calibrate(rows, fit, at) for at, rows in enumerate(folds))
         self.calibrators_ = calibrators if len(folds) > 1 else calibrators.drop("fold")
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self.estimators_[0], name):
-                setattr(self, name, getattr(self.estimators_[0], name))
 
-    def _splits(self, X: Any, y: Any, groups: Any) -> list[tuple[Any, Any]]:
-        splits = list(self._splitter(y, grouped=groups is not None).split(X, y, groups))
-        positions = np.arange(len(y))
-        splits = [(positions[train], positions[held_out]) for train, held_out in splits]
-        if any(np.isin(held_out, train).any() for train, held_out in splits):
-            raise ValueError(
-                "`cv` puts rows in both the training and the calibration part of a split; "
-                "use a splitter that keeps them apart"
-            )
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+            if self._kernel_columns[0] is None and hasattr(self.estimators_[0], name):
+                setattr(self, name, getattr(self.estimators_[0], name))
+        if self._kernel_columns[0] is not None:
+            self.n_features_in_ = len(labels)
+
+    def _train(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[_splits.Split]:
+        for_model, for_splitter = self._route(metadata)
+        splitter = _splits.splitter(
+            self.cv,
+            self.calibration_size,
+            self.random_state,
+            stratified=is_classifier(self),
+            grouped="groups" in metadata,
+        )
+        splits = _splits.checked(splitter.split(X, y, **for_splitter), len(y))
+        self.estimators_ = cross_validate(
+            self.estimator,
+            X,
+            y,
+            cv=splits,
+            params=for_model,
+            n_jobs=self.n_jobs,
+            scoring=_no_score,
+            error_score="raise",
+            return_estimator=True,
+        )["estimator"]
+        is_kernel = get_tags(self.estimator).input_tags.pairwise
+        self._kernel_columns = [train if is_kernel else None for train, _ in splits]
         return splits
 
-    def _splitter(self, y: Any, *, grouped: bool) -> Any:
-        stratified = is_classifier(self)
-        # Rows often come sorted, and a fold must resemble new rows, so folds are always shuffled.
-        seed = 0 if self.random_state is None else self.random_state
-        if not isinstance(self.cv, Integral):
-            if self.calibration_size is not None:
-                raise ValueError("found both `calibration_size` and a `cv` splitter; give only one")
-            return model_selection.check_cv(self.cv, y, classifier=stratified)
-        if self.calibration_size is None:
-            return _K_FOLDS[stratified, grouped](self.cv, shuffle=True, random_state=seed)
-        return _HOLD_OUTS[stratified, grouped](
-            1, test_size=self.calibration_size, random_state=seed
+    def _route(self, metadata: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Give the metadata for the model, and that for the splitter."""
+        for_model, groups = dict(metadata), {"groups": metadata.get("groups")}
+        if not get_config()["enable_metadata_routing"]:
+            for_model.pop("groups", None)
+            if "sample_weight" in metadata:
+                for_model[_weight_parameter(self.estimator)] = for_model.pop("sample_weight")
+            return for_model, groups
+        routed = process_routing(self, "fit", **metadata)
+        # Under their own names, since `cross_validate` routes them again.
+        wanted = get_routing_for_object(self.estimator).consumes("fit", metadata)
+        for_model = {name: metadata[name] for name in wanted}
+        return for_model, groups if _splits.is_own(self.cv) else routed["splitter"]["split"]
+
+    def get_metadata_routing(self) -> Any:
+        """Say that `fit` takes metadata itself, and passes it to the model and to `cv`."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(
+            estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+        )
+        return router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
         )
 
-    def _calibrated(self, X: Any, **options: Any) -> pl.DataFrame:
-        check_is_fitted(self, "calibrators_")
-        scores = [
-            self._scores(model, X).cast(dtype).alias(str(fold))
-            for fold, (model, dtype) in enumerate(
-                zip(self.estimators_, self._score_dtypes, strict=True)
+    def _seen_by(self, fold: int, X: Any) -> Any:
+        """Cut a precomputed kernel down to the rows that a fold's model was trained on."""
+        columns = self._kernel_columns[fold]
+        return (
+            X
+            if columns is None
+            else _safe_indexing(np.asarray(X) if isinstance(X, list) else X, columns, axis=1)
+        )
+
+    def _calibrate(self, rows: pl.DataFrame, fit: pl.Expr, fold: int) -> pl.DataFrame:
+        try:
+            calibrator = rows.select(fold=pl.lit(fold, pl.Int64), calibrator=fit)
+        except pl.exceptions.ComputeError as error:
+            raise ValueError(f"cannot calibrate fold {fold}: {error}") from error
+        if calibrator["calibrator"].has_nulls():
+            raise ValueError(
+                f"cannot calibrate fold {fold} on its {rows.height} sample(s), as it needs "
+                f"{self._fewest_rows()} of positive weight; give it more through `cv` or "
+                "`calibration_size`"
             )
-        ]
-        if len(scores) == 1:
-            result = va.predict(scores[0], self.calibrators_, **options)
+        return calibrator
+
+    def fold_scores(self, X: Any) -> pl.DataFrame:
+        """Give the scores that `calibrators_` expects, in a column named by each fold."""
+        check_is_fitted(self, "calibrators_")
+        if self._kernel_columns[0] is not None and np.shape(X)[-1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {np.shape(X)[-1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input, one for each row that `fit` was given"
+            )
+        return pl.DataFrame(
+            [
+                self._scores(model, self._seen_by(fold, X)).cast(dtype).alias(str(fold))
+                for fold, (model, dtype) in enumerate(
+                    zip(self.estimators_, self._score_dtypes, strict=True)
+                )
+            ]
+        )
+
+    def _calibrated(self, X: Any, **options: Any) -> NDArray[np.float64]:
+        scores = self.fold_scores(X)
+        if scores.width == 1:
+            result = va.predict("0", self.calibrators_, **options)
         else:
-            result = va.predict_cross(dict(enumerate(scores)), self.calibrators_, **options)
-        return pl.select(result).to_series().struct.unnest()
+            result = va.predict_cross(pl.struct(pl.all()), self.calibrators_, **options)
+        values = scores.select(result=result).unnest("result").to_numpy(writable=True)
+        if bad := np.isnan(values).any(axis=1).sum():
+            raise ValueError(
+                f"the model's `{self.response_method_}` gave NaN for {bad} row(s) of X; "
+                "look for missing or extreme features"
+            )
+        return values
 
     def __sklearn_tags__(self) -> Any:
+        self._check_model()
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        for name in ("sparse", "allow_nan", "positive_only", "string", "categorical"):
+        for name in ("sparse", "allow_nan", "positive_only", "string", "categorical", "pairwise"):
             setattr(tags.input_tags, name, getattr(inner, name))
         return tags
+
+
+def as_given(y: Any, converted: Any) -> Any:
+    """Keep a Series as it is for the model, which may rely on its index."""
+    return (
+        y
+        if isinstance(y, pl.Series) or (hasattr(y, "index") and getattr(y, "ndim", 0) == 1)
+        else converted
+    )
 
 
 def _no_score(model: Any, X: Any, y: Any) -> float:
     return 0.0
 
 
-def _calibrate(rows: pl.DataFrame, fit: pl.Expr, fold: int, needed: int) -> pl.DataFrame:
-    if rows.height < needed:
-        raise ValueError(
-            f"cannot calibrate fold {fold} on its {rows.height} sample(s), as it needs {needed}; "
-            "give it more through `cv` or `calibration_size`"
-        )
-    try:
-        calibrator = rows.select(fold=pl.lit(fold, pl.Int64), calibrator=fit)
-    except pl.exceptions.ComputeError as error:
-        raise ValueError(f"cannot calibrate fold {fold}: {error}") from error
-    if calibrator["calibrator"].has_nulls():
-        raise ValueError(
-            f"fold {fold} has no calibration row of positive weight; "
-            "use fewer folds, or drop the rows whose weight is zero"
-        )
-    return calibrator
-
-
 def _weight_parameter(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+    """Name the weights as the model's `fit` takes them without metadata routing."""
+    if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_weight_parameter(last)}"
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        return _weight_parameter(estimator.estimator)
     parameters = signature(estimator.fit).parameters.values()
     if any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters):
         return "sample_weight"

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 import polars_vennabers as va
 from polars_vennabers import _native, _options
 from polars_vennabers._typing import Merge
-from polars_vennabers.sklearn._base import CalibratedEstimator
+from polars_vennabers.sklearn._base import CalibratedEstimator, as_given
 
 
 class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[misc]
@@ -20,7 +20,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
 
     Parameters
     ----------
-    estimator, cv, calibration_size, n_jobs, random_state
+    estimator, cv, calibration_size, check_direction, n_jobs, random_state
         As for [`VennAbersClassifier`][polars_vennabers.sklearn.VennAbersClassifier].
     m, epsilon, bounds
         As for [`fit_regression`][polars_vennabers.fit_regression], within each fold.
@@ -42,12 +42,13 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         self,
         estimator: Any,
         *,
-        cv: Any = 5,
+        cv: Any = None,
         calibration_size: float | int | None = None,
         m: int | None = None,
         epsilon: float | None = None,
         bounds: tuple[float, float] | None = None,
         merge: Merge | None = None,
+        check_direction: bool = True,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -58,6 +59,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         self.epsilon = epsilon
         self.bounds = bounds
         self.merge = merge
+        self.check_direction = check_direction
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -69,27 +71,39 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         `sample_weight` reaches the calibrator and the model, or a Pipeline's last step.
         `groups` goes to the splitter and `fit_params` to the model.
         """
-        if self.merge is not None:
-            _options.choice("merge", self.merge, Merge)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
-        known, weight = self._weighted(pl.DataFrame({"y": y}), sample_weight, fit_params)
-        fit = va.fit_regression(
-            "score", "y", m=self.m, epsilon=self.epsilon, bounds=self.bounds, weight=weight
+        _options.optional_choice("merge", self.merge, Merge)
+        _options.moderation(self.m, self.epsilon, self.bounds)
+        self._check_model()
+        outcomes = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y")
+        labels = pl.Series(outcomes)
+        self._fit_folds(
+            X, as_given(y, outcomes), labels, sample_weight, groups=groups, **fit_params
         )
-        moderation = _options.moderation(self.m, self.epsilon, self.bounds)
-        needed = _native.fewest_rows(pickle.dumps(moderation))
-        self._fit_folds(X, y, groups, fit_params, known, fit, needed)
-        self.response_method_ = "predict"
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """Give calibrated predictions."""
-        return self._calibrated(X, merge=self.merge)["prediction"].to_numpy(writable=True)
+        return self._calibrated(X, merge=self.merge)[:, 2]
 
     def predict_bounds(self, X: Any) -> NDArray[np.float64]:
         """Give the lower and upper calibrated mean, which is no prediction interval."""
-        result = self._calibrated(X, merge=self.merge)
-        return result.select("lower", "upper").to_numpy(writable=True)
+        return self._calibrated(X, merge=self.merge)[:, :2]
+
+    def _fewest_rows(self) -> int:
+        moderation = _options.moderation(self.m, self.epsilon, self.bounds)
+        return _native.fewest_rows(pickle.dumps(moderation))
+
+    def _choose_fit(self, held_out: list[tuple[Any, Any]], weight: str | None) -> pl.Expr:
+        self.response_method_ = "predict"
+        return va.fit_regression(
+            "score",
+            "label",
+            m=self.m,
+            epsilon=self.epsilon,
+            bounds=self.bounds,
+            weight=weight,
+            check_direction=self.check_direction,
+        )
 
     def _scores(self, model: Any, X: Any) -> pl.Series:
         return pl.Series(column_or_1d(model.predict(X)))

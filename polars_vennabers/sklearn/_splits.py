@@ -1,0 +1,58 @@
+"""Which rows train each fold's model, and which calibrate it."""
+
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import model_selection
+
+Split: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+# By whether they stratify, and whether they keep groups apart.
+_K_FOLDS = {
+    (False, False): model_selection.KFold,
+    (False, True): model_selection.GroupKFold,
+    (True, False): model_selection.StratifiedKFold,
+    (True, True): model_selection.StratifiedGroupKFold,
+}
+_HOLD_OUTS = {
+    (False, False): model_selection.ShuffleSplit,
+    (False, True): model_selection.GroupShuffleSplit,
+    (True, False): model_selection.StratifiedShuffleSplit,
+    (True, True): model_selection.GroupShuffleSplit,
+}
+
+
+def is_own(cv: Any) -> bool:
+    """Tell whether the choice of splitter is left to the estimator."""
+    return cv is None or isinstance(cv, Integral)
+
+
+def splitter(cv: Any, size: float | None, seed: Any, *, stratified: bool, grouped: bool) -> Any:
+    if not is_own(cv):
+        if size is not None:
+            raise ValueError("found both `calibration_size` and a `cv` splitter; give only one")
+        return model_selection.check_cv(cv)
+    # Rows often come sorted, and a fold must resemble new rows, so folds are always shuffled.
+    seed = 0 if seed is None else seed
+    if size is not None:
+        return _HOLD_OUTS[stratified, grouped](1, test_size=size, random_state=seed)
+    return _K_FOLDS[stratified, grouped](5 if cv is None else cv, shuffle=True, random_state=seed)
+
+
+def checked(splits: Any, rows: int) -> list[Split]:
+    positions = np.arange(rows)
+    found = [(positions[train], positions[held_out]) for train, held_out in splits]
+    if any(np.isin(held_out, train).any() for train, held_out in found):
+        raise ValueError(
+            "`cv` puts rows in both the training and the calibration part of a split; "
+            "use a splitter that keeps them apart"
+        )
+    largest = max((len(held_out) for _, held_out in found), default=0)
+    if largest < (5 if len(found) > 10 else 2):
+        raise ValueError(
+            f"`cv` leaves at most {largest} sample(s) to each fold's calibrator, which can learn "
+            "nothing from so few; use a few large folds, such as `cv=5`"
+        )
+    return found
