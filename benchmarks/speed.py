@@ -55,17 +55,24 @@ def predict() -> None:
 
     segments = draw(1_000_000).with_columns(keys(1_000_000, 1000)).group_by("key").agg(FIT)
     keyed = new.with_columns(keys(ROWS, 1000, 1))
-    for name, dtype in [("integer", pl.Int64), ("String", pl.String)]:
-        result = va.predict("score", segments.cast({"key": dtype}), by="key")
-        time(f"`by=` 1,000 shuffled {name} keys", keyed.cast({"key": dtype}), result)
+    for name, dtype in {
+        "integer": pl.Int64,
+        "Enum": pl.Enum([str(key) for key in range(1000)]),
+        "Categorical": pl.Categorical,
+        "String": pl.String,
+    }.items():
+        key = pl.col("key").cast(pl.String).cast(dtype)
+        result = va.predict("score", segments.with_columns(key), by="key")
+        time(f"`by=` 1,000 shuffled {name} keys", keyed.with_columns(key), result)
 
     folds = draw(500_000).with_columns(fold=keys(500_000, 5)).group_by("fold").agg(FIT)
     scores = new.with_columns(draw(ROWS, 2 + fold)["score"].alias(str(fold)) for fold in range(5))
-    time(
-        "`predict_cross`, 5 folds of 100k rows",
-        scores,
-        va.predict_cross({f: str(f) for f in range(5)}, folds),
-    )
+    columns = {fold: str(fold) for fold in range(5)}
+    time("`predict_cross`, 5 folds of 100k rows", scores, va.predict_cross(columns, folds))
+
+    both = draw(1_000_000).with_columns(keys(1_000_000, 200), fold=keys(1_000_000, 5, 1))
+    result = va.predict_cross(columns, both.group_by("key", "fold").agg(FIT), by="key")
+    time("5 folds for each of 200 keys", scores.with_columns(keys(ROWS, 200, 1)), result)
 
 
 def fit() -> None:
@@ -97,17 +104,31 @@ def regression() -> None:
 
 
 def shapes() -> None:
-    header("Scores, 10M rows in memory", "Time over that of ordinary scores")
+    header("10M rows in memory", "Time over that of `fit` on ordinary scores")
     rows = draw(ROWS)
+    passes = partial(va.fit_streaming, rows.lazy(), "score", "label")
+    streamed, ordinary = seconds(passes, partial(rows.select, FIT), repeats=5)
+    row("`fit_streaming`", f"{streamed / ordinary:.1f}")
     for name, columns in {
         "piled near 0": {"score": SCORE**40},
         "piled near 1": {"score": 1 - (1 - SCORE) ** 20},
+        "two decimals": {"score": SCORE.round(2)},
         "all tied": {"score": SCORE * 0},
         "separable": {"label": SCORE > 0.3},
     }.items():
         runs = (partial(frame.select, FIT) for frame in (rows.with_columns(**columns), rows))
         shaped, ordinary = seconds(*runs, repeats=5)
         row(name, f"{shaped / ordinary:.1f}")
+
+
+def joined() -> None:
+    header("`predict` after a join, streaming", "Time")
+    for segments in (1000, 10_000):
+        rows = draw(1000 * segments).with_columns(keys(1000 * segments, segments)).lazy()
+        calibrators = rows.group_by("key").agg(FIT).collect().lazy()
+        query = rows.join(calibrators, on="key").select(va.predict("score", "calibrator"))
+        (time,) = seconds(partial(query.collect, engine="streaming"), repeats=3)
+        row(f"{segments:,} keys of 1,000 rows", ms(time))
 
 
 def latency() -> None:
@@ -143,7 +164,7 @@ def probe() -> None:
 
 
 if __name__ == "__main__":
-    sections = [predict, fit, regression, shapes, latency, machine]
+    sections = [predict, fit, regression, shapes, joined, latency, machine]
     named = {section.__name__: section for section in [*sections, probe]}
     for section in [named[name] for name in sys.argv[1:]] or sections:
         section()

@@ -1,10 +1,10 @@
 """Frames of calibrators, and how they travel into a query."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import polars as pl
 
-from polars_vennabers import _native
+from polars_vennabers import _inputs, _native, _plugin
 
 
 def calibrator_column(argument: str, frame: pl.DataFrame) -> str:
@@ -40,6 +40,31 @@ def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
     )
 
 
+def keys(source: object, by: Sequence[str]) -> list[pl.Expr]:
+    """Give the rows' keys as the plugin takes them."""
+    coded = _coded(source, by)
+
+    def codes(name: str) -> pl.Expr:
+        key = _inputs.named(name)
+        physical = key.cast(coded[name], strict=False).to_physical()
+        return _plugin.call("text_key", [physical, pl.lit(None).cast(pl.dtype_of(key))])
+
+    return [codes(name) if name in coded else _inputs.named(name) for name in by]
+
+
+def _coded(source: object, by: Sequence[str]) -> dict[str, pl.DataType]:
+    """Find the Enum keys that rows can give as codes, which cross into the plugin far quicker.
+
+    Rows of other categories become null, so none of the frame's keys may be.
+    """
+    columns = source.get_columns() if isinstance(source, pl.DataFrame) else []
+    return {
+        c.name: c.dtype
+        for c in columns
+        if c.name in by and c.dtype == pl.Enum and not c.has_nulls()
+    }
+
+
 def wrap(
     argument: str,
     source: pl.DataFrame | pl.LazyFrame,
@@ -48,31 +73,30 @@ def wrap(
     options: bytes,
 ) -> tuple[bytes, pl.Expr]:
     """Give a frame's header, and its content as one value that every morsel of a query sees."""
+    coded = _coded(source, by)
 
-    def content(frame: pl.DataFrame) -> bytes:
-        packed = _pack(argument, frame, fold, by)
+    def content(frame: pl.DataFrame) -> pl.Series:
+        packed = _pack(argument, frame, fold, by, coded)
         if not by and (frame.height == 0 or (frame.height > 1 and fold is None)):
             fix = "name their key columns with `by=`" if argument != "fallback" else "pass just one"
             fix = fix if frame.height else "check the filter or file that it came from"
             raise ValueError(f"`{argument}` has {frame.height} calibrators; {fix}")
-        return _native.frame_content(packed, options)
+        return _native.wrap_frame(packed, options)
 
-    def boxed(content: bytes) -> pl.Series:
-        # A Binary reaches each morsel uncopied only inside a struct.
-        return pl.DataFrame({"content": [content]}).to_struct()
-
-    empty = _pack(argument, pl.DataFrame(schema=source.collect_schema()), fold, by)
+    empty = _pack(argument, pl.DataFrame(schema=source.collect_schema()), fold, by, coded)
     if isinstance(source, pl.DataFrame):
         known = content(source)
         # Only an imploded literal reaches every morsel whole.
-        return _native.frame_header(empty, known, options), pl.lit(boxed(known)).implode()
+        return _native.frame_header(empty, known, options), pl.lit(known).implode()
     later = pl.lit(0).map_batches(
-        lambda _: boxed(content(source.collect())), boxed(b"").dtype, returns_scalar=True
+        lambda _: content(source.collect()), pl.Struct({"content": pl.Binary}), returns_scalar=True
     )
     return _native.frame_header(empty, None, options), later
 
 
-def _pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
+def _pack(
+    argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str], coded: Container[str]
+) -> pl.Series:
     """Pack the calibrator, fold and key columns into one struct."""
     calibrator = calibrator_column(argument, frame)
     named = [(name, "by") for name in by]
@@ -86,7 +110,10 @@ def _pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str
     if objects := [item.name for item in columns if item.dtype == pl.Object]:
         raise TypeError(f"`{argument}` has the Object columns {objects}; cast them to String")
     # Categories would be hashed again each time that they cross into the plugin.
-    plain = [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in columns]
+    plain = [
+        c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) and c.name not in coded else c
+        for c in columns
+    ]
     return pl.DataFrame(plain).to_struct(calibrator).rechunk()
 
 

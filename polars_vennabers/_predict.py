@@ -193,7 +193,7 @@ def _predict(
     known: Mapping[str, object],
 ) -> pl.Expr:
     """Build the call. `known` has the scores' folds and classes, as far as they are given."""
-    inputs = [scores, *map(_inputs.named, by)]
+    inputs = [scores, *_frames.keys(next(iter(sources.values())), by)]
     headers: list[bytes | None] = []
     has_fallback = sources["fallback"] is not None
     options |= {"fold": fold, "keys": len(by), "headers": headers, "has_fallback": has_fallback}

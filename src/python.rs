@@ -3,7 +3,6 @@
 use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 use pyo3_polars::{PolarsAllocator, PySeries};
 use serde::de::DeserializeOwned;
 
@@ -84,20 +83,20 @@ mod _native {
     }
 
     #[pyfunction]
-    fn frame_header(frame: PySeries, content: Option<&[u8]>, options: &[u8]) -> PyResult<Vec<u8>> {
+    fn frame_header(
+        frame: PySeries,
+        wrapped: Option<PySeries>,
+        options: &[u8],
+    ) -> PyResult<Vec<u8>> {
         let (options, known) = unpickle(options)?;
-        frame::header(&frame.0, content, &options, &known).map_err(bad_argument)
+        frame::header(&frame.0, wrapped.as_ref().map(|wrapped| &wrapped.0), &options, &known)
+            .map_err(bad_argument)
     }
 
     #[pyfunction]
-    fn frame_content<'py>(
-        py: Python<'py>,
-        frame: PySeries,
-        options: &[u8],
-    ) -> PyResult<Bound<'py, PyBytes>> {
+    fn wrap_frame(py: Python, frame: PySeries, options: &[u8]) -> PyResult<PySeries> {
         let (options, known) = unpickle(options)?;
-        let content = py.detach(|| frame::content(&frame.0, &options, &known));
-        Ok(PyBytes::new(py, &content.map_err(bad_argument)?))
+        py.detach(|| frame::wrap(&frame.0, &options, &known)).map(PySeries).map_err(bad_argument)
     }
 
     #[pyclass]

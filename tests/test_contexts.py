@@ -18,6 +18,7 @@ ROWS = draw(420_000)
 BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) for key in range(4))
 POOLED = ROWS.select(FIT)
 HOURS = [dt.datetime(2026, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 2)]
+NAMES = pl.Enum([*"3210"])
 engines = pytest.mark.parametrize("engine", ENGINES)
 
 
@@ -48,6 +49,16 @@ def test_all_routes_to_a_segments_calibrator_agree(engine):
         (joined, va.predict("score", "calibrator")),
     ]:
         assert_frame_equal(result(rows, predict, engine), expected, check_exact=True)
+
+
+@engines
+@pytest.mark.parametrize("order", ["key", "score"])
+def test_many_joined_calibrators(order, engine):
+    rows = draw(300_000, segments=3000).sort(order)
+    each = rows.group_by("key").agg(FIT)
+    joined = rows.lazy().join(each.lazy(), on="key", how="left", maintain_order="left")
+    expected = result(rows, va.predict("score", each, by="key"))
+    assert_frame_equal(result(joined, va.predict("score", "calibrator"), engine), expected)
 
 
 @engines
@@ -161,6 +172,34 @@ def test_keys_match_by_value(kind, by):
     each = result(pl.concat([BY_KEY[:3, :1], POOLED]), va.predict(pl.lit(0.5), "calibrator")).rows()
     assert result(new, va.predict("score", calibrators, by=by)).rows() == [*each[:3], (None,) * 3]
     assert result(new, va.predict("score", calibrators, by=by, fallback=POOLED)).rows() == each
+
+
+@engines
+@pytest.mark.parametrize("known", [pl.String, NAMES])
+@pytest.mark.parametrize("asked", [pl.String, pl.Categorical, NAMES, pl.Enum([*"9876543210"])])
+def test_text_keys_equal_integer_keys(known, asked, engine):
+    rows, calibrators = ROWS.with_columns(pl.when(pl.col("outcome") < 3).then("key")), BY_KEY[1:]
+    expected = result(rows, va.predict("score", calibrators, by="key", fallback=POOLED))
+    text = pl.col("key").cast(pl.String)
+    predict = va.predict(
+        "score", calibrators.with_columns(text.cast(known)), by="key", fallback=POOLED
+    )
+    named = rows.with_columns(text.cast(asked))
+    assert_frame_equal(result(named, predict, engine), expected, check_exact=True)
+    assert_frame_equal(result(named[:99], predict.over("key"), engine), expected[:99])
+    lower = predict.struct["lower"]
+    assert named[:99].join(expected[:99, :1].unique(), left_on=lower, right_on="lower").height == 99
+    with refused("Int64.*cast"):
+        rows.select(predict)
+
+
+def test_long_text_keys():
+    text = pl.lit("a key too long for its view ") + pl.col("key").cast(pl.String)
+    found = result(
+        ROWS[:999].with_columns(key=text),
+        va.predict("score", BY_KEY.with_columns(key=text), by="key"),
+    )
+    assert_frame_equal(found, result(ROWS[:999], va.predict("score", BY_KEY, by="key")))
 
 
 def test_a_key_with_a_missing_or_null_fold_falls_back_whole():

@@ -1,5 +1,7 @@
 //! Arithmetic that holds for floats of any size.
 
+use std::f64::consts::{LN_2, LOG2_E};
+
 /// The point `share` of the way from `low` up to `high`, which may lie beyond them but is finite.
 pub fn along(low: f64, high: f64, share: f64) -> f64 {
     let point = match high - low {
@@ -22,9 +24,32 @@ pub fn share(low: f64, high: f64, point: f64) -> f64 {
     }
 }
 
-// Stored numbers go through `libm`, which gives the same bits on every platform.
+/// Stored numbers need the same bits on every platform, as `libm` gives. But its `exp` has
+/// branches, and was a third of a small group's guide. This one stays finite and above zero.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    // Adding this rounds to a whole number, and leaves it in the low bits.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & u64::MAX << 21);
+    const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+    let x = x.clamp(-708.0, 709.0);
+    let rounded = x * LOG2_E + ROUNDER;
+    let r = (x - (rounded - ROUNDER) * LN_2_HIGH) - (rounded - ROUNDER) * LN_2_LOW;
+    // Taylor's series, in three parts that do not wait for each other.
+    let part = |factorial: f64, k: f64| {
+        let terms = [k + 1.0, (k + 1.0) * (k + 2.0), (k + 1.0) * (k + 2.0) * (k + 3.0)]
+            .map(|n| 1.0 / (factorial * n));
+        (1.0 / factorial + r * terms[0]) + r * r * (terms[1] + r * terms[2])
+    };
+    let fourth = (r * r) * (r * r);
+    let series =
+        1.0 + r * (part(1.0, 1.0) + fourth * (part(120.0, 5.0) + fourth * part(362_880.0, 9.0)));
+    series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
+}
+
+#[inline]
 pub fn logistic(log_odds: f64) -> f64 {
-    1.0 / (1.0 + libm::exp(-log_odds))
+    1.0 / (1.0 + exp(-log_odds))
 }
 
 pub fn logit(probability: f64) -> f64 {
@@ -39,4 +64,16 @@ pub fn to_key(score: f64) -> i64 {
 
 pub fn from_key(key: i64) -> f64 {
     f64::from_bits(key.unsigned_abs() | (key as u64 & 1 << 63))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_is_accurate() {
+        for x in (-70_000..70_000).map(|step| f64::from(step) / 99.9) {
+            assert!((super::exp(x) / x.exp() - 1.0).abs() < 1e-15, "{x}");
+        }
+        assert_eq!(super::exp(0.0), 1.0);
+        assert!(super::exp(f64::NAN).is_nan());
+    }
 }

@@ -124,8 +124,12 @@ impl BinaryMass for Counts {
 const UNIT: f64 = (1u128 << 64) as f64;
 
 /// A positive weight in units of 2⁻⁶⁴.
+#[inline]
 pub fn to_fixed(weight: f64) -> i128 {
-    ((weight * UNIT) as i128).max(1)
+    // In two halves, since a conversion to `i128` is a slow call.
+    let whole = weight as i64;
+    let fraction = ((weight - whole as f64) * (UNIT / 2.0)) as i64;
+    (i128::from(whole) << 64 | i128::from(fraction) << 1).max(1)
 }
 
 pub fn from_fixed(weight: i128) -> f64 {
@@ -135,7 +139,7 @@ pub fn from_fixed(weight: i128) -> f64 {
 impl BinaryMass for Weighted {
     fn of(signed_weight: f64) -> Self {
         let weight = to_fixed(signed_weight.abs());
-        Self { weight, sum: if signed_weight > 0.0 { weight } else { 0 } }
+        Self { weight, sum: weight * i128::from(signed_weight > 0.0) }
     }
 
     fn non_events(self) -> Self {

@@ -29,6 +29,7 @@ impl Rows<'_> {
         self.scores.is_empty()
     }
 
+    #[inline]
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let weights = self.weights.slice(rows.clone());
         Self { scores: &self.scores[rows.clone()], events: &self.events[rows], weights }

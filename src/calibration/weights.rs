@@ -48,6 +48,7 @@ impl Weights<'_> {
         }
     }
 
+    #[inline]
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let [weights, counts] = [self.weights, self.counts].map(|all| Some(&all?[rows.clone()]));
         Self { weights, counts }

@@ -59,15 +59,17 @@ impl Calibrator {
     }
 }
 
-/// A stored calibrator of a known format whose checksum holds.
+/// A stored calibrator of a known format.
 pub struct Payload<'a> {
+    pub bytes: &'a [u8],
     body: &'a [u8],
     pub has_guides: bool,
     pub checksum: u64,
 }
 
 impl<'a> Payload<'a> {
-    pub fn verify(bytes: &'a [u8]) -> Result<Self> {
+    /// Reads only its ends.
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader { rest: bytes, has_guides: false };
         ensure(&reader.array()? == MAGIC, "it does not start with the magic number")?;
         let has_guides = match u16::from_le_bytes(reader.array()?) {
@@ -78,12 +80,16 @@ impl<'a> Payload<'a> {
         };
         let (body, checksum) = reader.rest.split_last_chunk().ok_or(TRUNCATED)?;
         let checksum = u64::from_le_bytes(*checksum);
-        let checked = &bytes[..bytes.len() - size_of::<u64>()];
-        ensure(xxh3_64(checked) == checksum, "its checksum does not match")?;
-        Ok(Self { body, has_guides, checksum })
+        Ok(Self { bytes, body, has_guides, checksum })
+    }
+
+    pub fn verify(&self) -> Result<()> {
+        let checked = &self.bytes[..self.bytes.len() - size_of::<u64>()];
+        ensure(xxh3_64(checked) == self.checksum, "its checksum does not match")
     }
 
     pub fn decode(&self) -> Result<Calibrator> {
+        self.verify()?;
         let mut reader = Reader { rest: self.body, has_guides: self.has_guides };
         let [tag] = reader.array()?;
         let kind = ALL.iter().find(|kind| kind.tag == tag);
@@ -113,7 +119,7 @@ mod tests {
     use crate::calibration::testing::{calibrators, config, predictions};
 
     fn decode(payload: &[u8]) -> Result<Calibrator> {
-        Payload::verify(payload)?.decode()
+        Payload::new(payload)?.decode()
     }
 
     fn mended(body: &[u8]) -> Vec<u8> {

@@ -27,8 +27,11 @@ impl Writer {
 
     pub fn steps(&mut self, steps: &[Step]) {
         self.length(steps.len());
-        self.0.reserve(size_of_val(steps));
-        steps.iter().for_each(|step| self.numbers(&[step.from, step.value]));
+        let start = self.0.len();
+        self.0.resize(start + size_of_val(steps), 0);
+        for (bytes, step) in self.0[start..].as_chunks_mut::<8>().0.chunks_exact_mut(2).zip(steps) {
+            bytes.copy_from_slice(&[step.from.to_le_bytes(), step.value.to_le_bytes()]);
+        }
     }
 
     pub fn bounds(&mut self, bounds: &Bounds) {

@@ -1,25 +1,27 @@
-//! The search with 512-bit vectors.
+//! 512-bit vectors.
 
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 
-use super::search::search;
-use super::{Index, Query, Ranks};
+use super::Simd;
+use super::avx2;
 
-/// Proof that the CPU has AVX-512.
+/// Proof that the CPU has AVX-512, which every `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]
-pub struct Avx512(());
+pub struct Avx512(avx2::Avx2);
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
         let found = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("popcnt");
-        found.then_some(Self(()))
+            && is_x86_feature_detected!("avx512vl");
+        avx2::Avx2::detect().filter(|_| found).map(Self)
     }
+}
 
-    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx512f,avx512dq,bmi2,popcnt")]
+impl Simd for Avx512 {
+    fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx512f,avx512dq,avx512vl,bmi2,popcnt")]
         fn run<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
@@ -27,22 +29,28 @@ impl Avx512 {
         unsafe { run(work) }
     }
 
-    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
-        // SAFETY: only `detect` makes a `Self`, and it found these features.
-        unsafe { rank(index, query, ranks) }
-    }
-}
-
-#[target_feature(enable = "avx512f,avx512dq,bmi2,popcnt")]
-fn rank<'a>(index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
-    let top_bits = |values: &[u32; 16]| {
+    #[inline(always)]
+    fn top_bits(self, values: &[u32; 16]) -> u16 {
         // SAFETY: the array holds the sixteen values that this reads.
-        _mm512_movepi32_mask(unsafe { _mm512_loadu_si512(values.as_ptr().cast()) })
-    };
-    let count = |edges: &[f64; 8], score| {
+        unsafe { _mm512_movepi32_mask(_mm512_loadu_si512(values.as_ptr().cast())) }
+    }
+
+    #[inline(always)]
+    fn count(self, edges: &[f64; 8], score: f64) -> u32 {
         // SAFETY: the array holds the eight floats that this reads.
-        let edges = unsafe { _mm512_loadu_pd(edges.as_ptr()) };
-        _mm512_cmp_pd_mask::<_CMP_LE_OQ>(edges, _mm512_set1_pd(score)).count_ones()
-    };
-    search(index, query, ranks, top_bits, count);
+        let reached = unsafe {
+            _mm512_cmp_pd_mask::<_CMP_GE_OQ>(_mm512_set1_pd(score), _mm512_loadu_pd(edges.as_ptr()))
+        };
+        reached.count_ones()
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4] {
+        self.0.transpose(rows)
+    }
+
+    #[inline(always)]
+    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]) {
+        self.0.stream(out, values);
+    }
 }

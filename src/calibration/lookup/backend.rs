@@ -1,13 +1,27 @@
 //! Chooses the instruction set.
 
+use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
-use super::{Index, Query, Ranks, portable};
 #[cfg(target_arch = "x86_64")]
 use super::{avx2, avx512};
 use crate::calibration::{Error, Result};
 
 const VARIABLE: &str = "POLARS_VENNABERS_BACKEND";
+
+/// The few operations that the compiler does not vectorise well by itself.
+pub trait Simd: Copy {
+    /// Runs `work` with these instructions, as far as the compiler inlines it.
+    fn run<T>(self, work: impl FnOnce() -> T) -> T;
+    /// The highest bit of each value.
+    fn top_bits(self, values: &[u32; 16]) -> u16;
+    /// How many of the edges are at most the score.
+    fn count(self, edges: &[f64; 8], score: f64) -> u32;
+    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4];
+    /// Writes past the cache where it can, which spares reading what is about to be overwritten.
+    /// Only [`end_streaming`] makes such values visible to other code.
+    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]);
+}
 
 /// An instruction set that this CPU has.
 #[derive(Debug, Clone, Copy)]
@@ -52,24 +66,42 @@ impl Backend {
     /// Runs `work` with this back end's instructions, as far as the compiler inlines it.
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512(cpu) => cpu.run(work),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(cpu) => cpu.run(work),
-            Self::Portable => work(),
-        }
+        with_simd!(self, |_simd| work())
     }
+}
 
-    /// Writes how many edges of `index(row)` are at most the score of each row.
-    pub fn rank<'a>(self, index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
-        match self {
+/// Compiles an expression for each back end, and runs it with the [`Simd`] of the given one.
+macro_rules! with_simd {
+    ($backend:expr, |$simd:ident| $work:expr) => {{
+        use $crate::calibration::lookup::{Backend, Portable, Simd};
+        match $backend {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(cpu) => cpu.rank(index, query, ranks),
+            Backend::Avx512($simd) => $simd.run(
+                #[inline(always)]
+                || $work,
+            ),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(cpu) => cpu.rank(index, query, ranks),
-            Self::Portable => portable::rank(index, query, ranks),
+            Backend::Avx2($simd) => $simd.run(
+                #[inline(always)]
+                || $work,
+            ),
+            Backend::Portable => {
+                let $simd = Portable;
+                $simd.run(
+                    #[inline(always)]
+                    || $work,
+                )
+            }
         }
+    }};
+}
+pub(crate) use with_simd;
+
+pub fn end_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
     }
 }
 

@@ -94,19 +94,18 @@ impl Grid {
         self.zones.iter().flat_map(cells)
     }
 
-    /// The cell of a position on this grid's ruler.
+    /// From a position on this grid's ruler to its cell. It holds copies, which a loop can keep in
+    /// registers while it writes elsewhere.
     #[inline(always)]
-    pub fn cell_at(&self, position: u64) -> usize {
-        let zone = self.zones[(position >> self.shift) as usize];
-        zone.base.wrapping_add((position >> zone.shift) as u32) as usize
+    pub fn locator(&self) -> impl Fn(u64) -> usize + Copy {
+        let (zones, shift) = (&*self.zones, self.shift);
+        move |position| {
+            let zone = zones[(position >> shift) as usize];
+            zone.base.wrapping_add((position >> zone.shift) as u32) as usize
+        }
     }
 
-    #[inline(always)]
     pub fn cell(&self, score: f64) -> usize {
-        self.cell_at(self.ruler.position(score))
-    }
-
-    pub fn heap_size(&self) -> usize {
-        size_of_val(&*self.zones)
+        self.locator()(self.ruler.position(score))
     }
 }

@@ -1,89 +1,109 @@
 //! Finds, for a block of scores, how many of a table's edges each has reached.
 //!
-//! A grid gives the number of edges before a score's cell. Edges cluster, so most scores fall in
-//! a cell that has none, and are done. For the others, one vector compare counts the edges of the
-//! cell.
+//! Rows of one table go through its [`cells`]. Rows of many tables go down each one's [`tree`],
+//! which needs nothing but a pointer and a few cache lines for each.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod backend;
+mod cells;
 pub mod grid;
 mod portable;
-mod search;
+mod tree;
 
-pub use self::backend::{Backend, prefetch};
-use self::grid::Grid;
+use std::sync::OnceLock;
+
+pub(crate) use self::backend::with_simd;
+pub use self::backend::{Backend, Simd, end_streaming, prefetch};
+use self::cells::Cells;
+pub use self::portable::Portable;
+use self::tree::Tree;
 
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 512;
-/// The edges that are compared at once.
-const WINDOW: usize = 8;
 
-/// Set on the start of a cell that has edges.
-const HAS_EDGES: u32 = 1 << 31;
+/// The rank of NaN is one above that of +inf.
+pub type Ranks = [u32; BLOCK];
 
 #[derive(Debug)]
 pub struct Index {
-    grid: Grid,
-    /// For each cell and one more, the number of edges in earlier cells.
-    starts: Box<[u32]>,
-    /// The edges, then a window of NaN, which no score reaches.
-    edges: Box<[f64]>,
+    tree: Tree,
+    /// Built when first needed, which for most tables of a frame by key is never.
+    cells: OnceLock<Box<Cells>>,
 }
 
 impl Index {
     /// Indexes rising edges.
-    pub fn new(mut edges: Vec<f64>) -> Self {
-        assert!(edges.len() < HAS_EDGES as usize);
-        // More cells spare compares, until the cells themselves no longer stay in cache.
-        let grid = Grid::new(&edges, (2 * edges.len()).min(edges.len() / 2 + (1 << 13)));
-        let mut starts = vec![0u32; grid.cells() + 1];
-        for &edge in &edges {
-            starts[grid.cell(edge)] += 1;
-        }
-        let mut before = 0;
-        for start in &mut starts {
-            let own = *start;
-            *start = if own > 0 { before | HAS_EDGES } else { before };
-            before += own;
-        }
-        edges.extend([f64::NAN; WINDOW]);
-        Self { grid, starts: starts.into(), edges: edges.into() }
+    pub fn new(edges: &[f64]) -> Self {
+        Self { tree: Tree::new(edges), cells: OnceLock::new() }
     }
 
-    /// The rank of NaN, which is one above that of +inf.
-    fn nan_rank(&self) -> u32 {
-        (self.edges.len() - WINDOW + 1) as u32
+    /// Ranks up to [`BLOCK`] scores. The search leaves the memory bus idle, so it also fetches the
+    /// block of floats that follows each of `streams`.
+    pub fn rank(
+        &self,
+        backend: Backend,
+        scores: &[f64],
+        streams: &[*const f64],
+        ranks: &mut Ranks,
+    ) {
+        if scores.len() < 8 {
+            return Self::rank_each(backend, |_| self, scores, streams, ranks);
+        }
+        let cells = self.cells.get_or_init(|| Box::new(Cells::new(self.tree.edges())));
+        with_simd!(backend, |simd| {
+            cells.rank(simd, self.tree.padded_edges(), scores, streams, ranks);
+            rank_nans(|_| self, scores, ranks);
+        })
     }
 
+    /// The same, in each row's own index.
+    pub fn rank_each<'a>(
+        backend: Backend,
+        index: impl Fn(usize) -> &'a Self,
+        scores: &[f64],
+        streams: &[*const f64],
+        ranks: &mut Ranks,
+    ) {
+        with_simd!(backend, |simd| {
+            tree::rank(simd, |row| &index(row).tree, scores, streams, ranks);
+            rank_nans(&index, scores, ranks);
+        })
+    }
+
+    /// Roughly the bytes that it occupies once its cells are built.
     pub fn heap_size(&self) -> usize {
-        self.grid.heap_size() + size_of_val(&*self.starts) + size_of_val(&*self.edges)
-    }
-
-    /// For a cell with more edges than a window holds.
-    #[cold]
-    fn search_cell(&self, score: f64) -> u32 {
-        let cell = self.grid.cell(score);
-        let [start, end] = [cell, cell + 1].map(|cell| self.starts[cell] & !HAS_EDGES);
-        let edges = &self.edges[start as usize..end as usize];
-        start + edges.partition_point(|&edge| edge <= score) as u32
+        2 * size_of_val(self.tree.padded_edges())
     }
 }
 
-/// Up to [`BLOCK`] scores to look up.
-#[derive(Clone, Copy)]
-pub struct Query<'a> {
-    pub scores: &'a [f64],
-    /// Where the caller's blocks of floats start. The search leaves the memory bus idle, so it
-    /// fetches the block that follows each of these.
-    pub streams: &'a [*const f64],
-    /// Whether the indexes are too many or too large to be in cache, and are worth prefetching.
-    pub cold: bool,
+#[inline(always)]
+fn rank_nans<'a>(index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut Ranks) {
+    if scores.iter().fold(false, |any, score| any | score.is_nan()) {
+        for row in (0..scores.len()).filter(|&row| scores[row].is_nan()) {
+            ranks[row] = index(row).tree.edges().len() as u32 + 1;
+        }
+    }
 }
 
-pub type Ranks = [u32; BLOCK];
+/// Calls `each` for every row, and meanwhile fetches the next block of each stream.
+#[inline(always)]
+pub fn fetching(streams: &[*const f64], rows: usize, mut each: impl FnMut(usize)) {
+    let rows = rows.min(BLOCK);
+    for line in 0..rows / 8 {
+        for stream in streams.iter().take(4) {
+            prefetch(stream.wrapping_add(BLOCK + 8 * line));
+        }
+        for offset in 0..8 {
+            each(8 * line + offset);
+        }
+    }
+    for row in rows / 8 * 8..rows {
+        each(row);
+    }
+}
 
 #[cfg(test)]
 mod tests {
@@ -108,18 +128,21 @@ mod tests {
         #![proptest_config(config())]
 
         #[test]
-        fn every_back_end_equals_a_binary_search(tables in [edges(), edges()], cold: bool) {
-            let indexes = tables.clone().map(Index::new);
+        fn every_back_end_equals_a_binary_search(tables in [edges(), edges()]) {
+            let indexes = tables.each_ref().map(|edges| Index::new(edges));
             let scores = [probes(&tables.concat()), vec![f64::NAN, -f64::NAN]].concat();
+            let expected = |edges: &[f64], score: f64| match score.is_nan() {
+                true => edges.len() as u32 + 1,
+                false => edges.partition_point(|&edge| edge <= score) as u32,
+            };
             for (name, backend) in Backend::available() {
                 for block in scores.chunks(BLOCK) {
-                    let (mut ranks, query) = ([!0; BLOCK], Query { scores: block, streams: &[], cold });
-                    backend.rank(|row| &indexes[row % 2], query, &mut ranks);
+                    let (mut shared, mut each) = ([!0; BLOCK], [!0; BLOCK]);
+                    indexes[0].rank(backend, block, &[], &mut shared);
+                    Index::rank_each(backend, |row| &indexes[row % 2], block, &[], &mut each);
                     for (row, &score) in block.iter().enumerate() {
-                        let edges = &tables[row % 2];
-                        let reached = edges.partition_point(|&edge| edge <= score);
-                        let expected = if score.is_nan() { edges.len() + 1 } else { reached };
-                        prop_assert_eq!(ranks[row] as usize, expected, "{} at {}", name, score);
+                        prop_assert_eq!(shared[row], expected(&tables[0], score), "{} at {}", name, score);
+                        prop_assert_eq!(each[row], expected(&tables[row % 2], score), "{} at {}", name, score);
                     }
                 }
             }

@@ -1,12 +1,34 @@
 //! Plain Rust, which the compiler vectorises with what every CPU of the target has.
 
-use super::search::search;
-use super::{Index, Query, Ranks};
+use std::mem::MaybeUninit;
 
-pub fn rank<'a>(index: impl Fn(usize) -> &'a Index, query: Query, ranks: &mut Ranks) {
-    let top_bits = |values: &[u32; 16]| {
+use super::Simd;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Portable;
+
+impl Simd for Portable {
+    fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    fn top_bits(self, values: &[u32; 16]) -> u16 {
         (0..16).fold(0, |bits, at| bits | (values[at] as i32 >> 31) as u16 & 1 << at)
-    };
-    let count = |edges: &[f64; 8], score| edges.iter().map(|&edge| u32::from(edge <= score)).sum();
-    search(index, query, ranks, top_bits, count);
+    }
+
+    #[inline(always)]
+    fn count(self, edges: &[f64; 8], score: f64) -> u32 {
+        edges.iter().map(|&edge| u32::from(edge <= score)).sum()
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4] {
+        std::array::from_fn(|column| rows.map(|row| row[column]))
+    }
+
+    #[inline(always)]
+    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]) {
+        *out = values.map(MaybeUninit::new);
+    }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Task;
 use super::merge::Mean;
 use super::models::{Models, Place};
+use super::sink::Combine;
 use crate::calibration::interrupt;
 use crate::calibration::kinds::Shape;
 use crate::calibration::kinds::one_vs_one::{pair_margin, pair_score, pairs};
@@ -46,22 +47,16 @@ impl<'a> Batch<'a> {
         &self.keys[fold * self.task.columns + column][self.rows.clone()]
     }
 
-    /// Each row's bounds and value in one table. `output` is fetched ahead along with the scores.
+    /// Each row's bounds and value in one table.
     /// A guided task must take the tables of a fold in order.
-    pub fn look_up(
-        &mut self,
-        fold: usize,
-        table: usize,
-        operand: Operand,
-        output: Option<*const f64>,
-    ) -> [&[f64]; 3] {
+    pub fn look_up(&mut self, fold: usize, table: usize, operand: Operand) -> [&[f64]; 3] {
         let Task { backend, style, kind, .. } = *self.task;
         if self.task.is_guided() && table == 0 {
             self.consult_guides(fold);
         }
         let (Operand::Column(last) | Operand::Pair(_, last)) = operand;
         let mut scores = self.column(fold, last);
-        let streams = [scores.as_ptr(), output.unwrap_or(scores.as_ptr())];
+        let streams = [scores.as_ptr()];
         let first = match operand {
             Operand::Pair(first, _) => Some(self.column(fold, first)),
             Operand::Column(_) => None,
@@ -84,6 +79,7 @@ impl<'a> Batch<'a> {
                 scores,
                 &streams,
                 [lower, upper, value],
+                Combine(|_, found| found),
             );
             return [lower, upper, value];
         }
@@ -121,32 +117,22 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Writes one table's probability over some folds, and shows `visit` each fold's bounds.
-    /// One of `outputs` is fetched ahead with each fold.
+    /// Writes one table's probability over some folds.
     fn merge_folds(
         &mut self,
         folds: Range<usize>,
         table: usize,
         operand: Operand,
-        outputs: &[*const f64],
         out: &mut [f64],
-        mut visit: impl FnMut(&[f64], &[f64]),
     ) {
         let (backend, multiplies) = (self.task.backend, self.task.multiplies_odds());
         for fold in folds.clone() {
-            let [lower, upper, value] =
-                self.look_up(fold, table, operand, outputs.get(fold).copied());
-            backend.run(
-                #[inline(always)]
-                || {
-                    match fold {
-                        _ if fold == folds.start => out.copy_from_slice(value),
-                        _ if multiplies => combine(out, value, |a, b| a * b),
-                        _ => combine(out, value, |a, b| a + b),
-                    }
-                    visit(lower, upper);
-                },
-            );
+            let [.., value] = self.look_up(fold, table, operand);
+            match fold {
+                _ if fold == folds.start => out.copy_from_slice(value),
+                _ if multiplies => backend.run(|| combine(out, value, |a, b| a * b)),
+                _ => backend.run(|| combine(out, value, |a, b| a + b)),
+            }
         }
         if multiplies {
             backend.run(|| out.iter_mut().for_each(|odds| *odds = 1.0 / (1.0 + *odds)));
@@ -155,37 +141,10 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn cross_binary(&mut self, out: &mut [&mut [f64]]) {
-        // Unlike `f64::min` and `f64::max`, these are one instruction each.
-        let min = |a: f64, b: f64| if a < b { a } else { b };
-        let max = |a: f64, b: f64| if a > b { a } else { b };
-        let [lower, upper, value] = out else { unreachable!("bounds have three columns") };
-        let outputs = [&**lower, upper, value].map(<[f64]>::as_ptr);
-        lower.fill(1.0);
-        self.merge_folds(
-            0..self.task.folds,
-            0,
-            Operand::Column(0),
-            &outputs,
-            value,
-            |low, high| {
-                combine(lower, low, min);
-                combine(upper, high, max);
-            },
-        );
-        for bound in [&mut *lower, upper] {
-            combine(bound, value, |bound, value| if value.is_nan() { value } else { bound });
-        }
-        combine(value, lower, max);
-        combine(value, upper, min);
-    }
-
     pub fn cross_regression(&mut self, out: &mut [&mut [f64]]) {
         let mut means = vec![vec![Mean::of(self.task.folds); self.rows.len()]; 3];
         for fold in 0..self.task.folds {
-            for (means, values) in
-                means.iter_mut().zip(self.look_up(fold, 0, Operand::Column(0), None))
-            {
+            for (means, values) in means.iter_mut().zip(self.look_up(fold, 0, Operand::Column(0))) {
                 means.iter_mut().zip(values).for_each(|(mean, &value)| mean.add(value));
             }
         }
@@ -216,15 +175,7 @@ impl<'a> Batch<'a> {
             self.couple(folds, out);
         } else {
             for (class, column) in out.iter_mut().enumerate() {
-                let outputs = [column.as_ptr()];
-                self.merge_folds(
-                    folds.clone(),
-                    class,
-                    Operand::Column(class),
-                    &outputs,
-                    column,
-                    |_, _| {},
-                );
+                self.merge_folds(folds.clone(), class, Operand::Column(class), column);
             }
         }
         normalise(out);
@@ -237,7 +188,7 @@ impl<'a> Batch<'a> {
         for (table, (i, j)) in
             pairs(self.task.columns).take_while(|_| !interrupt::is_requested()).enumerate()
         {
-            self.merge_folds(folds.clone(), table, Operand::Pair(i, j), &[], &mut odds, |_, _| {});
+            self.merge_folds(folds.clone(), table, Operand::Pair(i, j), &mut odds);
             self.task.backend.run(
                 #[inline(always)]
                 || {

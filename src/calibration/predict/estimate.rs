@@ -11,21 +11,17 @@ pub const FREE: f64 = 0.01;
 /// Scores this many floats apart differ only by rounding, and get one estimate if the bounds allow.
 const NEAR_TIE: i64 = 4;
 
-/// What a table gives for a range of scores.
+/// What a table gives for a range of scores: the lower and upper bound, and the intercept and
+/// slope of the value.
 #[derive(Debug, Clone, Copy)]
-#[repr(C, align(32))]
-pub struct Entry {
-    pub lower: f64,
-    pub upper: f64,
-    pub base: f64,
-    pub slope: f64,
-}
+#[repr(align(32))]
+pub struct Entry(pub [f64; 4]);
 
 impl Entry {
-    pub const NAN: Self = Self { lower: f64::NAN, upper: f64::NAN, base: f64::NAN, slope: 0.0 };
+    pub const NAN: Self = Self([f64::NAN; 4]);
 
     pub fn flat(span: Span, value: f64) -> Self {
-        Self { lower: span.lower, upper: span.upper, base: value, slope: 0.0 }
+        Self([span.lower, span.upper, value, 0.0])
     }
 
     /// A line from `start` at the span's first score towards `end` at the score `to`.
@@ -37,20 +33,22 @@ impl Entry {
             |score: f64, value: f64| 4.0 * f64::EPSILON * ((steepness * score).abs() + value.abs());
         let first = start + slack(from, start);
         let slope = (end - slack(from, start) - slack(to, end) - first) / (to - from);
-        let line = Self { base: first - slope * from, slope, ..Self::flat(span, start) };
-        let holds = slope > 0.0 && line.value(from) >= start && line.value(to.next_down()) <= end;
+        let line = Self([span.lower, span.upper, first - slope * from, slope]);
+        let holds = slope > 0.0 && line.at(from)[2] >= start && line.at(to.next_down())[2] <= end;
         if holds { line } else { Self::flat(span, start) }
     }
 
+    /// The bounds and the value.
     #[inline(always)]
-    pub fn value(&self, score: f64) -> f64 {
-        self.base + self.slope * finite(score)
+    pub fn at(&self, score: f64) -> [f64; 3] {
+        let [lower, upper, intercept, slope] = self.0;
+        [lower, upper, intercept + slope * finite(score)]
     }
 }
 
 /// Unlike `f64::clamp`, this is one instruction for each end.
 #[inline(always)]
-pub fn finite(score: f64) -> f64 {
+fn finite(score: f64) -> f64 {
     let score = if score > f64::MIN { score } else { f64::MIN };
     if score < f64::MAX { score } else { f64::MAX }
 }

@@ -4,14 +4,17 @@
 //! [`Models`] of some rows to them, a [`batch`] at a time, and writes into an [`Output`].
 
 mod batch;
+mod cache;
 mod corridor;
 mod estimate;
 mod merge;
 mod models;
 mod output;
 mod predictor;
+mod sink;
 mod task;
 
+pub use cache::Cache;
 pub use merge::Merge;
 pub use models::{Model, Models};
 pub use output::{Output, Piece, Written};

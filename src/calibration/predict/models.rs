@@ -1,14 +1,14 @@
 //! Which predictors the rows of a block use, and reading their tables.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::predictor::{Predictor, Table};
-use crate::calibration::lookup::{BLOCK, Backend, Query, prefetch};
+use super::sink::Sink;
+use crate::calibration::lookup::{BLOCK, Backend, Index, prefetch, with_simd};
 
 /// A table of more entries than this does not stay in a core's own cache.
-const CACHED_ENTRIES: usize = 1 << 15;
+const CACHED_ENTRIES: usize = 1 << 14;
 
 /// A predictor for each fold.
 pub type Model = [Arc<Predictor>];
@@ -49,60 +49,51 @@ impl<'a> Models<'a> {
         scores: &[f64],
         streams: &[*const f64],
     ) -> [&'a E; BLOCK] {
-        let (mut ranks, first) = ([0; BLOCK], table_of(self.at(0)));
+        let (rows, mut ranks, first) = (scores.len().min(BLOCK), [0; BLOCK], table_of(self.at(0)));
         let mut found = [&first.entries[0]; BLOCK];
-        let cold = matches!(self, Self::PerRow(_)) || first.entries.len() > CACHED_ENTRIES;
-        let query = Query { scores, streams, cold };
+        let mut fetch = |row: usize, entry: &'a E| {
+            found[row] = entry;
+            prefetch(entry);
+        };
         match self {
             Self::Shared(_) => {
-                backend.rank(|_| &first.index, query, &mut ranks);
-                (0..scores.len()).for_each(|row| found[row] = &first.entries[ranks[row] as usize]);
+                first.index.rank(backend, scores, streams, &mut ranks);
+                let entries = &*first.entries;
+                (0..rows).for_each(|row| fetch(row, &entries[ranks[row] as usize]));
             }
             Self::PerRow(models) => {
-                let tables: Vec<_> = models.iter().copied().map(table_of).collect();
-                backend.rank(|row| &tables[row].index, query, &mut ranks);
-                (0..scores.len())
-                    .for_each(|row| found[row] = &tables[row].entries[ranks[row] as usize]);
+                let mut tables = [first; BLOCK];
+                tables.iter_mut().zip(models).for_each(|(table, model)| *table = table_of(model));
+                Index::rank_each(backend, |row| &tables[row].index, scores, streams, &mut ranks);
+                (0..rows).for_each(|row| fetch(row, &tables[row].entries[ranks[row] as usize]));
             }
-        }
-        if cold {
-            found[..scores.len()].iter().for_each(|&entry| prefetch(entry));
         }
         found
     }
 
-    /// Writes the bounds and value of each of up to [`BLOCK`] scores.
-    pub(super) fn look_up<T: Float>(
+    /// Puts the bounds and value of each of up to [`BLOCK`] scores into three columns.
+    #[inline(always)]
+    pub(super) fn look_up<S: Sink>(
         self,
         backend: Backend,
         at: Place,
         scores: &[f64],
         streams: &[*const f64],
-        [lower, upper, value]: [&mut [T]; 3],
+        columns: [&mut [S::Item]; 3],
+        sink: S,
     ) {
-        let found = self.find(backend, |model| &model[at.fold].tables()[at.table], scores, streams);
-        for ((((entry, &score), lower), upper), value) in
-            found.iter().zip(scores).zip(lower).zip(upper).zip(value)
+        let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
+        if let Self::Shared(model) = self
+            && let Table { index, entries } = table_of(model)
+            && entries.len() <= CACHED_ENTRIES
         {
-            (*lower, *upper, *value) =
-                (T::of(entry.lower), T::of(entry.upper), T::of(entry.value(score)));
+            let (mut ranks, entries) = ([0; BLOCK], &**entries);
+            index.rank(backend, scores, streams, &mut ranks);
+            let entry = move |&rank: &u32| &entries[rank as usize];
+            with_simd!(backend, |simd| sink.read(simd, &ranks, entry, scores, columns))
+        } else {
+            let found = self.find(backend, table_of, scores, streams);
+            with_simd!(backend, |simd| sink.read(simd, &found, |&entry| entry, scores, columns))
         }
-    }
-}
-
-/// A place for a float, which may not have been written before.
-pub(super) trait Float {
-    fn of(value: f64) -> Self;
-}
-
-impl Float for f64 {
-    fn of(value: f64) -> Self {
-        value
-    }
-}
-
-impl Float for MaybeUninit<f64> {
-    fn of(value: f64) -> Self {
-        Self::new(value)
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Table<E> {
 impl<E: Copy> Table<E> {
     /// From each entry with the score at which it starts.
     fn new(starts: Vec<(f64, E)>, nan: E) -> Self {
-        let index = Index::new(starts[1..].iter().map(|start| start.0).collect());
+        let index = Index::new(&starts[1..].iter().map(|start| start.0).collect::<Vec<_>>());
         Self { index, entries: starts.iter().map(|start| start.1).chain([nan]).collect() }
     }
 
@@ -28,7 +28,9 @@ impl<E: Copy> Table<E> {
     }
 }
 
+/// With a tag of its own, which is quicker to test for each row than a niche.
 #[derive(Debug)]
+#[repr(u8)]
 enum Rule {
     Table(Table<Entry>),
     Tables(Box<[Table<Entry>]>),

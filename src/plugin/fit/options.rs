@@ -27,7 +27,7 @@ impl Options {
     pub fn prepare(&mut self, inputs: &[Field]) -> PolarsResult<Signature> {
         let signature = self.signature(inputs)?;
         if let Some(payload) = &self.pooled {
-            let pooled = Payload::verify(payload)?.decode()?;
+            let pooled = Payload::new(payload)?.decode()?;
             polars_ensure!(
                 pooled.kind == signature.kind,
                 SchemaMismatch: "the fit is {}, but `pooled` is {}; fit both the same way",

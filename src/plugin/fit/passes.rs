@@ -74,7 +74,8 @@ impl<B: Bucket> BatchCounter<B> {
     }
 
     fn count_by_key(&mut self, rows: Rows, keys: &[Series]) -> PolarsResult<()> {
-        let groups = self.keys.find(keys, rows.len())?;
+        let groups =
+            self.keys.finder(keys).map_or(Ok(Vec::new()), |keys| keys.find(&(0..rows.len())))?;
         if groups.contains(&UNKNOWN) {
             return Err(Error::DataChanged.into());
         }

@@ -1,10 +1,13 @@
 //! Numbers the distinct values of key columns, and finds rows among them without a join.
 
 use std::hash::Hash;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use polars::prelude::*;
+use pyo3_polars::export::polars_arrow::array::View;
 
+use super::lengths::rows_of;
 use super::names::is_text;
 
 /// The number of a key that was not among the known ones.
@@ -70,7 +73,7 @@ impl Values {
         let column = column.to_physical_repr();
         Ok(match column.dtype() {
             DataType::Binary => Self::Bytes(column.binary()?.clone()),
-            DataType::UInt64 => {
+            DataType::UInt64 if column.u64()?.max() > Some(i64::MAX as u64) => {
                 Self::Wide(column.u64()?.iter().map(|key| key.map(number)).collect())
             }
             DataType::Int128 => {
@@ -108,20 +111,31 @@ fn enumerate<K: Hash + Eq>(
 #[derive(Default)]
 struct Dictionary {
     bytes: HashMap<Box<[u8]>, u32>,
+    /// The same for keys that fit inside their views, which are quicker to hash and compare.
+    short: HashMap<u128, u32>,
     numbers: HashMap<Number, u32>,
     /// The first key and the code of each key from it on, where that is a short table.
     dense: Option<(i64, Vec<u32>)>,
     null: u32,
+    /// Whether the keys are an Enum. Rows then have that Enum, or its codes.
+    is_coded: bool,
 }
 
 impl Dictionary {
     fn new(column: &Series) -> PolarsResult<(Self, Vec<u32>)> {
         let mut dictionary = Self::default();
         let rows;
-        match Values::of(column)? {
+        dictionary.is_coded = column.dtype().is_enum();
+        match dictionary.values(column)? {
             Values::Bytes(keys) => {
                 (dictionary.bytes, dictionary.null, rows) =
                     enumerate(keys.iter().map(|key| key.map(Box::from)));
+                let short = dictionary
+                    .bytes
+                    .iter()
+                    .filter(|(key, _)| key.len() <= View::MAX_INLINE_SIZE as usize);
+                dictionary.short =
+                    short.map(|(key, &code)| (View::new_inline(key).as_u128(), code)).collect();
             }
             Values::Wide(keys) => {
                 (dictionary.numbers, dictionary.null, rows) = enumerate(keys.into_iter())
@@ -140,16 +154,32 @@ impl Dictionary {
         Ok((dictionary, rows))
     }
 
+    fn values(&self, column: &Series) -> PolarsResult<Values> {
+        if self.is_coded { Values::of(&column.to_physical_repr()) } else { Values::of(column) }
+    }
+
     fn number(&self, key: Number) -> u32 {
         self.numbers.get(&key).copied().unwrap_or(UNKNOWN)
     }
 
     fn find(&self, column: &Series) -> PolarsResult<Vec<u32>> {
         let mut codes = Vec::with_capacity(column.len());
-        match (Values::of(column)?, &self.dense) {
+        match (self.values(column)?, &self.dense) {
             (Values::Bytes(keys), _) => {
-                let code = |key| self.bytes.get(key).copied().unwrap_or(UNKNOWN);
-                keys.downcast_iter().for_each(|chunk| codes.extend(chunk.values_iter().map(code)));
+                for chunk in keys.downcast_iter() {
+                    let code = |(row, view): (usize, &View)| match view.is_inline() {
+                        true => self.short.get(&view.as_u128()),
+                        false => self.bytes.get(chunk.value(row)),
+                    };
+                    codes.extend(
+                        chunk
+                            .views()
+                            .iter()
+                            .enumerate()
+                            .map(code)
+                            .map(|code| *code.unwrap_or(&UNKNOWN)),
+                    );
+                }
             }
             (Values::Narrow(keys), Some((first, table))) => {
                 let code = |key: &i64| {
@@ -165,6 +195,19 @@ impl Dictionary {
                 codes.extend(keys.into_iter().map(|key| self.number(key.unwrap_or_default())))
             }
         }
+        Ok(self.with_nulls(column, codes))
+    }
+
+    /// From the code of each category of an Enum or Categorical column.
+    fn find_categories(&self, column: &Series, table: &[u32]) -> PolarsResult<Vec<u32>> {
+        let categories = column.to_physical_repr().cast(&DataType::UInt32)?;
+        let mut codes = Vec::with_capacity(column.len());
+        let code = |&category: &u32| table.get(category as usize).copied().unwrap_or(UNKNOWN);
+        categories.u32()?.data_views().for_each(|chunk| codes.extend(chunk.iter().map(code)));
+        Ok(self.with_nulls(column, codes))
+    }
+
+    fn with_nulls(&self, column: &Series, mut codes: Vec<u32>) -> Vec<u32> {
         if column.has_nulls() {
             let nulls = column.is_null();
             codes
@@ -173,7 +216,24 @@ impl Dictionary {
                 .filter(|row| row.1)
                 .for_each(|row| *row.0 = self.null);
         }
-        Ok(codes)
+        codes
+    }
+
+    /// The code of each category, if the column has categories and no more of them than rows.
+    fn categories(&self, column: &Series) -> Option<Vec<u32>> {
+        let mapping = column
+            .dtype()
+            .cat_mapping()
+            .ok()
+            .filter(|all| !self.is_coded && all.num_cats_upper_bound() <= column.len())?;
+        let code = |category: usize| {
+            self.bytes.get(mapping.cat_to_str(category as u32)?.as_bytes()).copied()
+        };
+        Some(
+            (0..mapping.num_cats_upper_bound())
+                .map(|category| code(category).unwrap_or(UNKNOWN))
+                .collect(),
+        )
     }
 }
 
@@ -203,22 +263,39 @@ impl Keys {
         Ok((keys, rows))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.dictionaries.is_empty()
+    /// Prepares to find the rows of some key columns, if there are any.
+    pub fn finder<'a>(&'a self, columns: &'a [Series]) -> Option<Finder<'a>> {
+        let categories =
+            self.dictionaries.iter().zip(columns).map(|(known, column)| known.categories(column));
+        (!self.dictionaries.is_empty()).then(|| Finder {
+            keys: self,
+            columns,
+            categories: categories.collect(),
+        })
     }
+}
 
-    pub fn find(&self, columns: &[Series], len: usize) -> PolarsResult<Vec<u32>> {
-        let mut codes = self
-            .dictionaries
-            .iter()
-            .zip(columns)
-            .map(|(dictionary, column)| dictionary.find(column));
-        let mut rows = codes.next().unwrap_or_else(|| Ok(vec![0; len]))?;
-        for (pairs, codes) in self.pairs.iter().zip(codes) {
-            for (row, code) in rows.iter_mut().zip(codes?) {
-                *row = pairs.get(&(*row, code)).copied().unwrap_or(UNKNOWN);
+pub struct Finder<'a> {
+    keys: &'a Keys,
+    columns: &'a [Series],
+    categories: Vec<Option<Vec<u32>>>,
+}
+
+impl Finder<'_> {
+    /// The number of each row's key.
+    pub fn find(&self, rows: &Range<usize>) -> PolarsResult<Vec<u32>> {
+        let codes = |at: usize| {
+            let (known, column) = (&self.keys.dictionaries[at], rows_of(&self.columns[at], rows));
+            self.categories[at]
+                .as_ref()
+                .map_or_else(|| known.find(&column), |table| known.find_categories(&column, table))
+        };
+        let mut keys = codes(0)?;
+        for (at, pairs) in (1..).zip(&self.keys.pairs) {
+            for (key, code) in keys.iter_mut().zip(codes(at)?) {
+                *key = pairs.get(&(*key, code)).copied().unwrap_or(UNKNOWN);
             }
         }
-        Ok(rows)
+        Ok(keys)
     }
 }

@@ -17,6 +17,7 @@ use super::{frame, load, result};
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::predict::{Model, Models, Output, Piece, Style, Task, Written};
 use crate::plugin::THREAD_POOL;
+use crate::plugin::input::keys::Finder;
 use crate::plugin::input::lengths::{common_len, rows_of};
 use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::scores::{self, Ragged};
@@ -70,6 +71,7 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
 
     // Formats 1 and 2 may share a frame. Each style is run apart, with null for the others' rows.
     let examples: BTreeMap<Style, &Model> = sets.iter().flat_map(|set| set.examples()).collect();
+    let keys = sets[0].keys.as_ref().and_then(|known| known.finder(&row_inputs[1..]));
     let mut result: Option<Series> = None;
     for (&style, &stand_in) in &examples {
         let task = Task {
@@ -80,8 +82,15 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
             backend: Backend::current()?,
         };
         let is_alone = examples.len() == 1;
-        let job =
-            Job { request: &request, task, inputs: row_inputs, sets: &sets, stand_in, is_alone };
+        let job = Job {
+            request: &request,
+            task,
+            scores: &inputs[0],
+            keys: keys.as_ref(),
+            sets: &sets,
+            stand_in,
+            is_alone,
+        };
         let own = job.run(rows, kwargs.details)?;
         result = Some(match result {
             Some(others) => own.zip_with(&own.is_not_null(), &others)?,
@@ -94,8 +103,8 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
 struct Job<'a> {
     request: &'a Request,
     task: Task,
-    /// The scores, then the keys.
-    inputs: &'a [Series],
+    scores: &'a Series,
+    keys: Option<&'a Finder<'a>>,
     sets: &'a [Arc<ModelSet>],
     /// Computes the rows that have no model and will be null, so that the kernels need no branch.
     stand_in: &'a Model,
@@ -111,7 +120,7 @@ impl<'a> Job<'a> {
             ComputeError: "`details=True` gives {lookups} entries for each of {rows} rows, more \
             than a column holds; ask for the details of fewer rows"
         );
-        let piece = if self.inputs.len() > 1 { KEYED_PIECE } else { PIECE }
+        let piece = if self.keys.is_some() { KEYED_PIECE } else { PIECE }
             .min(PIECE_VALUES / self.request.columns.len())
             .max(BLOCK);
         let parallel = rows >= MIN_PARALLEL_ROWS || rows * lookups >= MIN_PARALLEL_LOOKUPS;
@@ -139,8 +148,7 @@ impl<'a> Job<'a> {
         if details {
             fields.push(result::details(self.request, entries, rows)?);
         }
-        let result =
-            StructChunked::from_series(self.inputs[0].name().clone(), rows, fields.iter())?;
+        let result = StructChunked::from_series(self.scores.name().clone(), rows, fields.iter())?;
         Ok(result.with_outer_validity(concatenate(&validities)).into_series())
     }
 
@@ -152,7 +160,7 @@ impl<'a> Job<'a> {
             per_row.iter_mut().filter(|model| is_other(model)).for_each(|model| *model = &[]);
         }
         let mut has_model = None;
-        if per_row.iter().any(|model| model.is_empty()) {
+        if lacks_model(&per_row) {
             has_model = Some(
                 per_row.iter().cycle().take(rows.len()).map(|model| !model.is_empty()).collect(),
             );
@@ -180,12 +188,11 @@ impl<'a> Job<'a> {
 
     /// The model of each row, or just one for all.
     fn models(&self, rows: &Range<usize>) -> PolarsResult<Vec<&'a Model>> {
-        let keys: Vec<Series> = self.inputs[1..].iter().map(|key| rows_of(key, rows)).collect();
-        let mut models = self.sets[0].models(&keys, rows)?;
+        let mut models = self.sets[0].models(self.keys, rows)?;
         if let Some(fallback) = self.sets.get(1)
-            && models.iter().any(|model| model.is_empty())
+            && lacks_model(&models)
         {
-            let fallbacks = fallback.models(&keys, rows)?;
+            let fallbacks = fallback.models(None, rows)?;
             models.resize(models.len().max(fallbacks.len()), models[0]);
             models
                 .iter_mut()
@@ -198,7 +205,7 @@ impl<'a> Job<'a> {
 
     /// The score columns in the order of [`Request::columns`].
     fn score_columns(&self, rows: &Range<usize>) -> PolarsResult<Vec<Float64Chunked>> {
-        let scores = rows_of(&self.inputs[0], rows);
+        let scores = rows_of(self.scores, rows);
         let mut columns = match &self.request.fold_fields[..] {
             [] => vec![scores],
             folds => folds
@@ -227,6 +234,11 @@ impl<'a> Job<'a> {
         let round = |(row, &score): (usize, &f64)| models.at(row)[fold].widths[class].round(score);
         scores::values(column).iter().enumerate().map(round).collect()
     }
+}
+
+/// Without stopping early, so that it vectorises.
+fn lacks_model(models: &[&Model]) -> bool {
+    models.iter().fold(false, |any, model| any | model.is_empty())
 }
 
 /// Which rows of a piece are not null, if any is; and how many it has.

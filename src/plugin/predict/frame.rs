@@ -6,6 +6,8 @@
 use std::sync::Arc;
 
 use polars::prelude::*;
+use polars_buffer::Buffer;
+use pyo3_polars::export::polars_arrow::array::{BinaryViewArray, View};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -14,6 +16,7 @@ use super::model_set::ModelSet;
 use super::options::{Options, PredictorOptions};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::names;
+use crate::plugin::output::struct_of;
 use crate::plugin::pack;
 
 /// What is known of a frame without opening it.
@@ -35,20 +38,42 @@ pub struct Known {
 /// The packed header of a frame whose rows may not be known yet.
 pub fn header(
     frame: &Series,
-    content: Option<&[u8]>,
+    wrapped: Option<&Series>,
     options: &Options,
     known: &Known,
 ) -> PolarsResult<Vec<u8>> {
-    let fields = frame.struct_()?.struct_fields().to_vec();
+    let mut fields = frame.struct_()?.struct_fields().to_vec();
+    // Rows bring the codes of an Enum key, and every call reads this header.
+    fields
+        .iter_mut()
+        .filter(|field| field.dtype.is_enum())
+        .for_each(|field| field.dtype = field.dtype.to_physical());
     let signature = options.predictor(Signature::of(&fields[0])?)?.signature;
     for classes in known.classes.iter().filter(|_| signature.kind.is_multiclass()) {
         names::positions("classes", classes, &signature.classes)?;
     }
-    pack(&Header { token: content.map(|content| split(content).0), fields })
+    pack(&Header {
+        token: wrapped.map(|wrapped| Ok::<_, PolarsError>(unwrap(wrapped)?.0)).transpose()?,
+        fields,
+    })
 }
 
-/// Checks a frame's rows, and gives its content: a token, and then its bytes.
-pub fn content(frame: &Series, options: &Options, known: &Known) -> PolarsResult<Vec<u8>> {
+/// A token and then a frame's bytes. It holds the frame's models, so that the cache keeps them for
+/// as long as an expression or a query has these bytes.
+struct Content {
+    bytes: Vec<u8>,
+    _models: Arc<ModelSet>,
+}
+
+impl AsRef<[u8]> for Content {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Checks a frame's rows, and gives a struct of its `content`: only in a struct does a Binary reach
+/// each morsel uncopied.
+pub fn wrap(frame: &Series, options: &Options, known: &Known) -> PolarsResult<Series> {
     let fields = frame.struct_()?.struct_fields();
     let predictor = options.predictor(Signature::of(&fields[0])?)?;
     let mut content = vec![0; size_of::<u128>()];
@@ -73,20 +98,24 @@ pub fn content(frame: &Series, options: &Options, known: &Known) -> PolarsResult
         fit gives null for fewer rows than `min_samples` or a regression's range needs, and for a \
         segment in which `pooled` expects too few events; fit on more rows, or pass a `fallback`"
     );
-    Ok(content)
+    let views = vec![View::new_from_bytes(&content, 0, 0)];
+    let buffers = vec![Buffer::from_owner(Content { bytes: content, _models: set })];
+    let array =
+        BinaryViewArray::try_new(ArrowDataType::BinaryView, views.into(), buffers.into(), None)?;
+    struct_of("", &[BinaryChunked::with_chunk("content".into(), array).into_series()])
 }
 
-fn split(content: &[u8]) -> (u128, &[u8]) {
-    content
-        .split_first_chunk()
-        .map_or((0, content), |(token, rest)| (u128::from_le_bytes(*token), rest))
-}
-
-/// The models of a struct, perhaps imploded, that has a frame's `content`.
-pub fn open(wrapped: &Series, options: &PredictorOptions) -> PolarsResult<Arc<ModelSet>> {
+/// The token and the content of what [`wrap`] gave, perhaps imploded.
+fn unwrap(wrapped: &Series) -> PolarsResult<(u128, BinaryChunked)> {
     let wrapped = wrapped.try_list().map_or_else(|| wrapped.clone(), |lists| lists.get_inner());
-    let content = wrapped.struct_()?.field_by_name("content")?;
-    let (token, bytes) = split(content.binary()?.get(0).unwrap_or_default());
+    let content = wrapped.struct_()?.field_by_name("content")?.binary()?.clone();
+    let token = content.get(0).and_then(|bytes| bytes.first_chunk().copied());
+    Ok((u128::from_le_bytes(token.unwrap_or_default()), content))
+}
+
+pub fn open(wrapped: &Series, options: &PredictorOptions) -> PolarsResult<Arc<ModelSet>> {
+    let (token, content) = unwrap(wrapped)?;
+    let bytes = content.get(0).and_then(|bytes| bytes.get(size_of::<u128>()..)).unwrap_or_default();
     load::frame(
         token,
         || Series::deserialize_from_reader(&mut std::io::Cursor::new(bytes)),

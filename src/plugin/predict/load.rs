@@ -1,14 +1,15 @@
 //! From each source of calibrators to a set of models.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use polars::prelude::*;
 
-use super::cache::Cache;
 use super::folds::{check_fold_count, number_folds};
 use super::model_set::ModelSet;
 use super::options::PredictorOptions;
+use crate::calibration::predict::Cache;
 use crate::plugin::input::calibrators::payloads;
 use crate::plugin::input::keys::Keys;
 use crate::plugin::input::names;
@@ -16,10 +17,9 @@ use crate::plugin::input::nested::flatten;
 
 /// By the token of the expression's frame and the hash of the options.
 static FRAMES: LazyLock<Cache<(u128, u64), ModelSet>> = LazyLock::new(Cache::new);
-
 /// The set of a frame, if it is at hand.
 pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<ModelSet>> {
-    FRAMES.get(&(token, options.id()))
+    FRAMES.get((token, options.id()), Instant::now())
 }
 
 /// From a struct of the calibrator, the fold if there are folds, and the keys.
@@ -28,8 +28,12 @@ pub fn frame(
     frame: impl FnOnce() -> PolarsResult<Series>,
     options: &PredictorOptions,
 ) -> PolarsResult<Arc<ModelSet>> {
-    let build = || read_frame(&frame()?, options);
-    FRAMES.get_or_build((token, options.id()), build, ModelSet::size)
+    if let Some(set) = peek(token, options) {
+        return Ok(set);
+    }
+    let set = Arc::new(read_frame(&frame()?, options)?);
+    FRAMES.insert((token, options.id()), set.clone(), set.size(), Instant::now());
+    Ok(set)
 }
 
 fn read_frame(frame: &Series, options: &PredictorOptions) -> PolarsResult<ModelSet> {
@@ -58,29 +62,25 @@ fn read_frame(frame: &Series, options: &PredictorOptions) -> PolarsResult<ModelS
             return Err(duplicate(&columns[1..], row, key_columns.is_empty()));
         }
     }
-    let (mut set, id) = (ModelSet::new(folds, options), options.id());
-    for model in grid.chunks(width) {
-        let model: Vec<_> = model.iter().map(|payload| payload.flatten()).collect();
-        let start = set.add(&model, options, id)?;
-        set.starts.push(start);
-    }
+    let grid: Vec<_> = grid.into_iter().map(Option::flatten).collect();
+    let mut set = ModelSet::new(folds, options);
+    set.starts = set.fill(&grid, |wanted| wanted.build(), options)?;
     set.keys = Some(keys);
     Ok(set)
 }
 
 /// From a calibrator in each row. Rows that share a payload have it at the same address.
 pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<ModelSet> {
-    let (mut set, id) = (ModelSet::new(Vec::new(), options), options.id());
-    let mut seen = HashMap::default();
-    set.starts.reserve(calibrators.len());
-    for payload in payloads(calibrators)?.iter() {
-        let start = match seen.get(&address(payload)) {
-            Some(&start) => start,
-            None => *seen.entry(address(payload)).or_insert(set.add(&[payload], options, id)?),
-        };
-        set.starts.push(start);
-    }
-    Ok(set)
+    let (payloads, mut seen, mut distinct) =
+        (payloads(calibrators)?, HashMap::default(), Vec::new());
+    let mut rows = Vec::with_capacity(payloads.len());
+    payloads.iter().for_each(|payload| {
+        rows.push(*seen.entry(address(payload)).or_insert_with(|| {
+            distinct.push(payload);
+            distinct.len() - 1
+        }));
+    });
+    of_rows(Vec::new(), &distinct, rows, options)
 }
 
 /// From a list of folds and their calibrators in each row. The fields are at `(fold, calibrator)`.
@@ -103,25 +103,35 @@ pub fn fold_lists(
     let payloads = payloads(&columns[fields.1])?;
     let mut entries = fold_of.into_iter().map(|fold| places[fold]).zip(payloads.iter());
 
-    let (mut set, id) = (ModelSet::new(folds.to_vec(), options), options.id());
-    let mut seen: HashMap<Vec<_>, usize> = HashMap::default();
-    let mut rows = flat.offsets.windows(2);
+    let (mut seen, mut distinct, mut rows) = (HashMap::default(), Vec::new(), Vec::new());
+    let mut ranges = flat.offsets.windows(2);
     for valid in lists.is_not_null().no_null_iter() {
-        let row = if valid { rows.next() } else { None }.unwrap_or(&[0, 0]);
-        let mut model = vec![None; folds.len()];
-        for (at, (fold, payload)) in (row[0]..row[1]).zip(&mut entries) {
-            if model[fold].replace(payload).is_some() {
+        let range = if valid { ranges.next() } else { None }.unwrap_or(&[0, 0]);
+        let mut own = vec![None; folds.len()];
+        for (at, (fold, payload)) in (range[0]..range[1]).zip(&mut entries) {
+            if own[fold].replace(payload).is_some() {
                 return Err(duplicate(&columns[fields.0..=fields.0], at, true));
             }
         }
-        let model: Vec<_> = model.into_iter().map(Option::flatten).collect();
-        let addresses: Vec<_> = model.iter().copied().map(address).collect();
-        let start = match seen.get(&addresses) {
-            Some(&start) => start,
-            None => *seen.entry(addresses).or_insert(set.add(&model, options, id)?),
-        };
-        set.starts.push(start);
+        let own = own.into_iter().map(Option::flatten);
+        rows.push(*seen.entry(own.clone().map(address).collect::<Vec<_>>()).or_insert_with(|| {
+            distinct.extend(own);
+            distinct.len() / folds.len() - 1
+        }));
     }
+    of_rows(folds.to_vec(), &distinct, rows, options)
+}
+
+/// From the payloads of distinct models, and the position among them of each row's.
+fn of_rows(
+    folds: Vec<String>,
+    payloads: &[Option<&[u8]>],
+    rows: Vec<usize>,
+    options: &PredictorOptions,
+) -> PolarsResult<ModelSet> {
+    let mut set = ModelSet::new(folds, options);
+    let starts = set.fill(payloads, |wanted| wanted.look_up(), options)?;
+    set.starts = rows.into_iter().map(|model| starts[model]).collect();
     Ok(set)
 }
 

@@ -3,7 +3,6 @@
 //! The [`options`] and the dtypes make a [`request`]. Each [`source`] of calibrators is loaded into
 //! a [`model_set`], and the [`expression`] matches rows to its models and writes the [`result`].
 
-mod cache;
 mod expression;
 mod folds;
 pub mod frame;
@@ -11,7 +10,9 @@ mod load;
 mod model_set;
 mod most_likely;
 mod options;
+mod predictors;
 mod request;
 mod result;
 mod source;
 mod steps;
+mod text_key;

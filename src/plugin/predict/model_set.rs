@@ -2,28 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use polars::prelude::*;
 
-use super::cache::Cache;
 use super::options::PredictorOptions;
+use super::predictors::{Found, Wanted};
 use crate::calibration::kinds::Payload;
-use crate::calibration::predict::{Merge, Model, Predictor, Style};
+use crate::calibration::lookup::prefetch;
+use crate::calibration::predict::{Model, Predictor, Style};
 use crate::calibration::width::Width;
-use crate::plugin::input::keys::Keys;
+use crate::plugin::input::keys::{Finder, Keys};
 
-/// By the hashes of the payload and of the options, the merger, and the number of folds.
-static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> = LazyLock::new(Cache::new);
-
-const NO_MODEL: usize = usize::MAX;
+const NO_MODEL: usize = usize::MAX / 2;
 
 pub struct ModelSet {
     /// Sorted; empty without folds.
     pub folds: Vec<String>,
     /// For each fold and score column, the widths that its calibrators have.
     pub widths: Vec<BTreeSet<Width>>,
-    predictors: Vec<Arc<Predictor>>,
+    predictors: Arc<Vec<Arc<Predictor>>>,
     /// Where the model of each key of a frame, or of each row of a column, starts.
     pub starts: Vec<usize>,
     pub keys: Option<Keys>,
@@ -38,46 +36,47 @@ impl ModelSet {
         Self {
             folds,
             widths,
-            predictors: Vec::new(),
+            predictors: Arc::default(),
             starts: Vec::new(),
             keys: None,
             styles: BTreeMap::new(),
         }
     }
 
-    /// Adds a model from a payload for each fold, and gives its start, unless a payload is missing.
-    pub fn add(
+    /// Takes its models from a payload for each fold of each, and gives their starts. One that
+    /// lacks a payload is no model.
+    pub fn fill(
         &mut self,
         payloads: &[Option<&[u8]>],
+        find: impl FnOnce(&Wanted) -> PolarsResult<Found>,
         options: &PredictorOptions,
-        id: u64,
-    ) -> PolarsResult<usize> {
-        let start = self.predictors.len();
-        let opened: Vec<Payload> = payloads
-            .iter()
-            .flatten()
-            .map(|bytes| Payload::verify(bytes))
-            .collect::<Result<_, _>>()?;
-        if opened.len() < payloads.len() {
-            return Ok(NO_MODEL);
+    ) -> PolarsResult<Vec<usize>> {
+        let folds = self.folds.len().max(1);
+        // Payloads lie far apart, and only their ends are read.
+        for bytes in payloads.iter().flatten() {
+            prefetch(bytes.as_ptr());
+            prefetch(bytes.as_ptr_range().end.wrapping_sub(1));
         }
-        let has_guides = opened.iter().all(|payload| payload.has_guides);
-        let merge = options.merge.unwrap_or(Merge::default_for(options.signature.kind, has_guides));
-        for payload in &opened {
-            let build =
-                || Ok(Predictor::new(options.signature.open(payload)?, merge, opened.len()));
-            let key = (payload.checksum, id, merge, opened.len());
-            self.predictors.push(PREDICTORS.get_or_build(key, build, Predictor::size)?);
+        let whole = payloads.chunks(folds).filter(|model| !model.contains(&None));
+        let opened =
+            whole.flatten().flatten().map(|bytes| Payload::new(bytes)).collect::<Result<_, _>>()?;
+        let starts;
+        (self.predictors, starts) = find(&Wanted { payloads: opened, folds, options })?;
+
+        for &start in &starts {
+            let model = &self.predictors[start..start + folds];
+            polars_ensure!(
+                model.iter().all(|fold| fold.style == model[0].style),
+                ComputeError: "only some folds were fitted with `logits=True`; fit them all the same way"
+            );
+            self.styles.entry(model[0].style).or_insert(start);
+            let widths = model.iter().flat_map(|predictor| &predictor.widths);
+            self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));
         }
-        let style = self.predictors[start].style;
-        polars_ensure!(
-            self.predictors[start..].iter().all(|fold| fold.style == style),
-            ComputeError: "only some folds were fitted with `logits=True`; fit them all the same way"
-        );
-        self.styles.entry(style).or_insert(start);
-        let widths = self.predictors[start..].iter().flat_map(|predictor| &predictor.widths);
-        self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));
-        Ok(start)
+        let mut starts = starts.into_iter();
+        let start =
+            |model: &[Option<&[u8]>]| if model.contains(&None) { None } else { starts.next() };
+        Ok(payloads.chunks(folds).map(start).map(|start| start.unwrap_or(NO_MODEL)).collect())
     }
 
     /// Roughly the bytes that it occupies.
@@ -86,11 +85,14 @@ impl ModelSet {
         predictors + 64 * self.starts.len() + 512
     }
 
-    fn model(&self, entry: usize) -> &Model {
-        let predictors = self.starts.get(entry).and_then(|&start| self.predictors.get(start..));
-        predictors
-            .and_then(|predictors| predictors.get(..self.folds.len().max(1)))
-            .unwrap_or_default()
+    /// From an entry of `starts` to its model.
+    fn model_of<'a>(&'a self) -> impl Fn(usize) -> &'a Model {
+        let (starts, predictors, folds) =
+            (&*self.starts, &self.predictors[..], self.folds.len().max(1));
+        move |entry| {
+            let start = starts.get(entry).copied().unwrap_or(NO_MODEL);
+            predictors.get(start..start + folds).unwrap_or_default()
+        }
     }
 
     /// One of its models for each style.
@@ -101,21 +103,23 @@ impl ModelSet {
 
     /// The model of each of the rows, or just one if it is the same for them all. A row that
     /// has none gets an empty one.
-    pub fn models(&self, keys: &[Series], rows: &Range<usize>) -> PolarsResult<Vec<&Model>> {
-        Ok(match &self.keys {
-            Some(known) if !known.is_empty() => known
-                .find(keys, rows.len())?
-                .into_iter()
-                .map(|key| self.model(key as usize))
-                .collect(),
-            _ if self.starts.len() <= 1 => vec![self.model(0)],
-            _ if self.starts[rows.clone()]
+    pub fn models(&self, keys: Option<&Finder>, rows: &Range<usize>) -> PolarsResult<Vec<&Model>> {
+        let model = self.model_of();
+        Ok(match keys {
+            Some(keys) => match &keys.find(rows)?[..] {
+                [first, rest @ ..] if rest.iter().all(|key| key == first) => {
+                    vec![model(*first as usize)]
+                }
+                keys => keys.iter().map(|&key| model(key as usize)).collect(),
+            },
+            None if self.starts.len() <= 1 => vec![model(0)],
+            None if self.starts[rows.clone()]
                 .iter()
                 .all(|&start| start == self.starts[rows.start]) =>
             {
-                vec![self.model(rows.start)]
+                vec![model(rows.start)]
             }
-            _ => rows.clone().map(|row| self.model(row)).collect(),
+            None => rows.clone().map(|row| model(row)).collect(),
         })
     }
 }

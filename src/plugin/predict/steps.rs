@@ -26,7 +26,7 @@ fn steps(inputs: &[Series]) -> PolarsResult<Series> {
     for payload in payloads.iter() {
         let start = spans.len();
         if let Some(payload) = payload {
-            let tables = signature.open(&Payload::verify(payload)?)?.map.steps();
+            let tables = signature.open(&Payload::new(payload)?)?.map.steps();
             for (table, steps) in tables.into_iter().enumerate() {
                 spans.extend(steps.into_iter().map(|span| (table, span)));
             }

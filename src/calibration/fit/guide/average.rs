@@ -9,7 +9,7 @@ const BENDS: usize = 8;
 /// Log odds beyond about this count logarithmically.
 const DAMPED_FROM: f64 = 1.5;
 /// A curve with this much less log evidence than another has no share.
-const NEGLIGIBLE: f64 = 8.0;
+const NEGLIGIBLE: f64 = 5.0;
 
 /// What is believed before the rows are seen. Pairs are a mean and a standard deviation.
 pub struct Priors<'a> {
@@ -21,6 +21,8 @@ pub struct Priors<'a> {
     pub level: (f64, f64),
     /// For each standard deviation of the positions.
     pub slope: (f64, f64),
+    /// Whether the line without bends takes part.
+    pub has_line: bool,
     /// The slope of a line through damped log odds, for models that grow overconfident in the tails.
     pub damped: Option<(f64, f64)>,
     /// For each bent line, the deviation of its rise over an eighth of the rows.
@@ -72,7 +74,7 @@ pub fn average(
     at_knots: &[Place],
     priors: &Priors,
 ) -> Vec<f64> {
-    let Priors { likelihood, near, trust, level, slope, damped, bends } = *priors;
+    let Priors { likelihood, near, trust, level, slope, has_line, damped, bends } = *priors;
     let weight: f64 = bins.iter().map(|bin| bin.weight).sum();
     let mean = |value: &dyn Fn(Place) -> f64| {
         bins.iter().zip(at_bins).map(|(bin, &place)| bin.weight * value(place)).sum::<f64>()
@@ -83,11 +85,15 @@ pub fn average(
         Average { bins, at_bins, at_knots, likelihood, sum, shares: 0.0, best: f64::NEG_INFINITY };
 
     let standard = |x: f64| (x - axis.mean) / axis.deviation;
-    all.add([level, slope], 0.0, |(x, _)| ([1.0, standard(x)], 0.0));
+    if has_line {
+        all.add([level, slope], 0.0, |(x, _)| ([1.0, standard(x)], 0.0));
+    }
 
     if let Some(slope) = damped {
-        let feature =
-            |x: f64| DAMPED_FROM * libm::asinh(axis.linked(x).clamp(-1e3, 1e3) / DAMPED_FROM);
+        let feature = |x: f64| {
+            let odds = axis.linked(x).clamp(-1e3, 1e3) / DAMPED_FROM;
+            DAMPED_FROM * libm::log(odds.abs() + (odds * odds + 1.0).sqrt()).copysign(odds)
+        };
         let centre = feature(axis.mean);
         all.add([level, slope], LN_2, |(x, _)| ([1.0, feature(x) - centre], 0.0));
     }

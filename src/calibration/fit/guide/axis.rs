@@ -8,7 +8,7 @@ use crate::calibration::rows::Point;
 /// Scores further out than this many times the range of the middle 90% are taken for sentinels.
 const REACH: f64 = 1000.0;
 /// Where the guide has knots past the ends of the scores, in standard deviations.
-const BEYOND: [f64; 4] = [0.3, 0.8, 1.6, 3.0];
+const BEYOND: [f64; 3] = [0.4, 1.2, 3.0];
 
 /// Rows at their mean position.
 #[derive(Debug, Clone, Copy)]

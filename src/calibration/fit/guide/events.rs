@@ -31,11 +31,12 @@ pub fn is_too_small(survey: &Survey, parent: &Polyline) -> bool {
 /// Without a `parent`, the curve to stay near is "the model is already right".
 pub fn fit(survey: &Survey, parent: Option<&Polyline>) -> Polyline {
     let Survey { points, ends, balance, .. } = survey;
-    let (axis, points) = Axis::new(points, *ends, 0.0 <= ends[0] && ends[1] <= 1.0);
+    let in_logits = 0.0 <= ends[0] && ends[1] <= 1.0;
+    let (axis, points) = Axis::new(points, *ends, in_logits);
     let rows: f64 = points.iter().map(|point| point.weight).sum();
     let bins = pool(&points, ((rows / 10.0) as usize).clamp(8, 64));
     let inherited = parent.iter().flat_map(|parent| &parent.0).map(|knot| knot.from);
-    let knots = axis.knots(&bins, bins.len().min(32), inherited);
+    let knots = axis.knots(&bins, bins.len() / 2, inherited);
 
     // The models see effective rows, whose odds differ from those of the weighted population.
     let (odds, shift) = (balance.odds(), libm::log(balance.odds()));
@@ -54,6 +55,8 @@ pub fn fit(survey: &Survey, parent: Option<&Polyline>) -> Polyline {
         trust: if parent.is_some() { 5.0 } else { 1.0 },
         level: (0.0, 3.0),
         slope: (1.2, 1.5),
+        // On log odds, the curves near the scores themselves are lines already.
+        has_line: !in_logits || parent.is_some() || rows >= ROWS_FOR_BENDS,
         damped: Some((0.9, 0.7)),
         bends: if rows < ROWS_FOR_BENDS { &[] } else { &[0.3, 1.0] },
     };

@@ -1,7 +1,7 @@
 //! A linear or logistic model of binned rows, with independent normal priors.
 
 use super::axis::Bin;
-use crate::calibration::float::logistic;
+use crate::calibration::float::{exp, logistic};
 
 const MAX_ITERATIONS: usize = 100;
 
@@ -15,7 +15,7 @@ pub enum Likelihood {
 /// The normal approximation at the mode.
 pub struct Posterior<const N: usize> {
     mode: [f64; N],
-    /// The Cholesky factor of the precision.
+    /// The Cholesky factor of the precision, with reciprocals on its diagonal.
     factor: [[f64; N]; N],
     /// Up to a constant that all models of the same bins share.
     pub log_evidence: f64,
@@ -62,7 +62,7 @@ impl<const N: usize> Posterior<N> {
             // The curvature changes at most e-fold with each unit of log odds, so this much descends.
             let length = if reach > 1.0 { libm::log1p(reach) / reach } else { 1.0 };
             fit.mode.iter_mut().zip(step).for_each(|(value, step)| *value += length * step);
-            if reach < 0.1 {
+            if reach < 0.2 {
                 break;
             }
         }
@@ -73,7 +73,7 @@ impl<const N: usize> Posterior<N> {
         for (i, (mean, deviation)) in prior.into_iter().enumerate() {
             let distance = (fit.mode[i] - mean) / deviation;
             surprise += distance * distance / 2.0;
-            narrowing *= fit.factor[i][i] * deviation;
+            narrowing *= deviation / fit.factor[i][i];
         }
         Self { log_evidence: -misfit - surprise - libm::log(narrowing), ..fit }
     }
@@ -90,7 +90,7 @@ impl<const N: usize> Posterior<N> {
     fn solve_lower(&self, mut values: [f64; N]) -> [f64; N] {
         for i in 0..N {
             let known: f64 = (0..i).map(|j| self.factor[i][j] * values[j]).sum();
-            values[i] = (values[i] - known) / self.factor[i][i];
+            values[i] = (values[i] - known) * self.factor[i][i];
         }
         values
     }
@@ -98,7 +98,7 @@ impl<const N: usize> Posterior<N> {
     fn solve_upper(&self, mut values: [f64; N]) -> [f64; N] {
         for i in (0..N).rev() {
             let known: f64 = (i + 1..N).map(|j| self.factor[j][i] * values[j]).sum();
-            values[i] = (values[i] - known) / self.factor[i][i];
+            values[i] = (values[i] - known) * self.factor[i][i];
         }
         values
     }
@@ -109,7 +109,7 @@ fn cholesky<const N: usize>(mut matrix: [[f64; N]; N]) -> [[f64; N]; N] {
     for i in 0..N {
         for j in 0..=i {
             let rest = matrix[i][j] - (0..j).map(|k| matrix[i][k] * matrix[j][k]).sum::<f64>();
-            matrix[i][j] = if i == j { rest.sqrt() } else { rest / matrix[j][j] };
+            matrix[i][j] = if i == j { rest.sqrt().recip() } else { rest * matrix[j][j] };
         }
     }
     matrix
@@ -120,7 +120,7 @@ impl Likelihood {
     fn cost(self, bin: &Bin, prediction: f64) -> f64 {
         match self {
             Self::Logistic => {
-                let softplus = prediction.max(0.0) + libm::log(1.0 + libm::exp(-prediction.abs()));
+                let softplus = prediction.max(0.0) + libm::log(1.0 + exp(-prediction.abs()));
                 bin.weight * softplus - bin.total * prediction
             }
             Self::Normal(variance) => {
@@ -144,6 +144,7 @@ impl Likelihood {
     }
 
     /// The expected label, given the mean and variance of the prediction.
+    #[inline(always)]
     pub fn expectation(self, mean: f64, variance: impl FnOnce() -> f64) -> f64 {
         let Self::Logistic = self else { return mean };
         // MacKay's approximation overstates rare events, whose log odds move by half the variance.

@@ -70,6 +70,7 @@ impl OutcomeGuide {
             trust: if parent.is_some() { 5.0 } else { 1.0 },
             level: (mean, deviation),
             slope: (0.0, deviation),
+            has_line: true,
             damped: None,
             bends: &[0.1 * deviation, 0.4 * deviation],
         };

@@ -1,5 +1,7 @@
 //! The guide for several classes: one temperature, and then a small correction of each class.
 
+use crate::calibration::float::exp;
+
 #[derive(Debug, Clone)]
 pub struct Scaling {
     /// Whether scores are logarithms already.
@@ -59,7 +61,7 @@ pub(super) fn to_logs(row: &mut [f64], in_logs: bool, floor: f64) {
 /// No share is 0. Gives the logarithm that it subtracted, and the sum that it then divided by.
 pub(super) fn softmax(logs: &mut [f64]) -> (f64, f64) {
     let top = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    logs.iter_mut().for_each(|log| *log = libm::exp((*log - top).max(-300.0)));
+    logs.iter_mut().for_each(|log| *log = exp((*log - top).max(-300.0)));
     let sum: f64 = logs.iter().sum();
     logs.iter_mut().for_each(|share| *share /= sum);
     (top, sum)

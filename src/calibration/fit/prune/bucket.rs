@@ -6,14 +6,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::calibration::mass::{BinaryMass, Counts, Weighted};
+use crate::calibration::rows::Rows;
+use crate::calibration::weights::Heaviest;
 
 pub trait Bucket:
     Copy + Default + Send + Sync + Add<Output = Self> + Serialize + DeserializeOwned + 'static
 {
     type Mass: BinaryMass;
 
-    /// One row, from its mass, which is negated for a non-event.
-    fn row(signed_mass: f64) -> Self;
+    fn row(rows: &Rows, row: usize, heaviest: Heaviest) -> Self;
     fn mass(self) -> Self::Mass;
     /// The rows that were read, whatever they stand for.
     fn rows(self) -> usize;
@@ -23,8 +24,8 @@ impl Bucket for Counts {
     type Mass = Self;
 
     #[inline(always)]
-    fn row(signed_mass: f64) -> Self {
-        Self::of(signed_mass)
+    fn row(rows: &Rows, row: usize, _: Heaviest) -> Self {
+        Self { weight: 1, sum: rows.events[row].into() }
     }
 
     fn mass(self) -> Self {
@@ -58,8 +59,8 @@ impl Bucket for Heavy {
     type Mass = Weighted;
 
     #[inline(always)]
-    fn row(signed_mass: f64) -> Self {
-        Self { mass: Weighted::of(signed_mass), rows: 1 }
+    fn row(rows: &Rows, row: usize, heaviest: Heaviest) -> Self {
+        Self { mass: Weighted::of(rows.signed_mass(row, heaviest)), rows: 1 }
     }
 
     fn mass(self) -> Weighted {

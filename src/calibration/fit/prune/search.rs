@@ -12,7 +12,7 @@ use crate::calibration::mass::BinaryMass;
 use crate::calibration::weights::{Balance, Heaviest};
 
 /// Smaller buckets cost more to count than they save in sorting.
-const ROWS_PER_BUCKET: usize = 32;
+const ROWS_PER_BUCKET: usize = 48;
 
 /// The number of a bucket whose rows need no order.
 const CLOSED: usize = usize::MAX;
@@ -130,7 +130,7 @@ impl<B: Bucket> Search<B> {
         let cuts = large_rows > budget.kept;
         let rows_per_part = (large_rows / budget.buckets).max(ROWS_PER_BUCKET);
 
-        let mut level = Level::default();
+        let mut level = Level::all_closed(buckets.len());
         self.runs.clear();
         for (mass, at) in parts {
             match self.runs.last_mut() {

@@ -113,20 +113,27 @@ impl<B: Copy + Default + Add<Output = B>> Funnel<B> {
         Self { slots: vec![empty; 1 << bits].into(), shift: u64::BITS - bits }
     }
 
-    /// Fibonacci hashing gives the consecutive keys of a sketch almost no collisions.
+    /// Takes rows whose keys have about so many bits `dropped`, and passes some on to `out`.
     #[inline(always)]
-    pub fn slot(&self, key: i64, dropped: u32) -> usize {
-        ((key as u64).rotate_right(dropped).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> self.shift)
-            as usize
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, slot: usize, case: Case<B>, out: &mut Vec<Case<B>>) {
-        let held = &mut self.slots[slot];
-        if held.key == case.key {
-            held.value = held.value + case.value;
-        } else {
-            out.extend(Some(std::mem::replace(held, case)).filter(|old| old.key != Self::EMPTY));
+    pub fn adder<'a>(
+        &'a mut self,
+        dropped: u32,
+        out: &'a mut Vec<Case<B>>,
+    ) -> impl FnMut(Case<B>) + 'a {
+        let (slots, shift) = (&mut *self.slots, self.shift);
+        #[inline(always)]
+        move |case| {
+            // Fibonacci hashing gives the consecutive keys of a sketch almost no collisions.
+            let hash = (case.key as u64).rotate_right(dropped).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let held = &mut slots[(hash >> shift) as usize];
+            if held.key == case.key {
+                held.value = held.value + case.value;
+            } else {
+                std::hint::cold_path();
+                out.extend(
+                    Some(std::mem::replace(held, case)).filter(|old| old.key != Self::EMPTY),
+                );
+            }
         }
     }
 

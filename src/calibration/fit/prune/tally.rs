@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::bucket::Bucket;
 use super::sketch::{Funnel, MAX_CELLS, Sketch, cell};
-use super::tree::{Tree, stretch};
-use crate::calibration::lookup::{BLOCK, Backend, prefetch};
+use super::tree::Tree;
+use crate::calibration::float::{from_key, to_key};
+use crate::calibration::lookup::{BLOCK, Backend, fetching, prefetch};
 use crate::calibration::rows::{Case, Rows};
 use crate::calibration::weights::{Heaviest, Sums};
 
@@ -84,7 +85,10 @@ impl<B: Bucket> Tally<B> {
             _ if rows.is_empty() => {}
             Plan::Weigh => self.heaviest = self.heaviest.max(rows.heaviest()),
             Plan::Sketch(heaviest) => self.sketch(rows, heaviest),
-            Plan::Count { heaviest, ref tree, .. } => self.count_buckets(rows, heaviest, tree),
+            Plan::Count { heaviest, ref tree, .. } if tree.levels.is_empty() => {
+                self.count_cells(rows, heaviest, tree)
+            }
+            Plan::Count { heaviest, ref tree, .. } => self.count_open(rows, heaviest, tree),
             Plan::Done => {}
         }
         self.shrink(plan);
@@ -106,97 +110,112 @@ impl<B: Bucket> Tally<B> {
     }
 
     fn sketch(&mut self, rows: Rows, heaviest: Heaviest) {
-        let backend = Backend::current().unwrap_or(Backend::Portable);
         let mut sketch = self.points.take().unwrap_or_default();
         let mut funnel = Funnel::for_rows(rows.len());
-        let (mut keys, mut slots) = ([0; BLOCK], [0; BLOCK]);
-        let (mut low, mut high) = (i64::MAX, i64::MIN);
-        for block in blocks(rows) {
-            let dropped = sketch.dropped;
-            backend.run(
-                #[inline(always)]
-                || {
-                    for ((key, slot), &score) in keys.iter_mut().zip(&mut slots).zip(block.scores) {
-                        *key = cell(score, dropped);
-                        *slot = funnel.slot(*key, dropped);
-                        let exact = Case::new(score, ()).key;
-                        (low, high) = (low.min(exact), high.max(exact));
-                    }
-                },
-            );
-            for (row, (&key, &slot)) in keys.iter().zip(&slots).take(block.len()).enumerate() {
-                let value = B::row(block.signed_mass(row, heaviest));
-                funnel.add(slot, Case { key, value }, &mut sketch.cells);
-            }
-            if sketch.is_due(MAX_CELLS) {
-                sketch.settle();
-                sketch.coarsen();
-            }
-        }
+        let mut ends = (i64::MAX, i64::MIN);
+        for_each_block(
+            rows,
+            #[inline(always)]
+            |block| {
+                let (dropped, mut keys, (mut low, mut high)) = (sketch.dropped, [0; BLOCK], ends);
+                for (key, &score) in keys.iter_mut().zip(block.scores) {
+                    *key = cell(score, dropped);
+                    (low, high) = (low.min(to_key(score)), high.max(to_key(score)));
+                }
+                ends = (low, high);
+                let mut add = funnel.adder(dropped, &mut sketch.cells);
+                fetching(
+                    &[block.scores.as_ptr()],
+                    block.len(),
+                    #[inline(always)]
+                    move |row| {
+                        add(Case { key: keys[row], value: B::row(&block, row, heaviest) });
+                    },
+                );
+                if sketch.is_due(MAX_CELLS) {
+                    sketch.settle();
+                    sketch.coarsen();
+                }
+            },
+        );
         funnel.drain(&mut sketch.cells);
         self.points = Some(sketch);
-        self.add_totals(
-            rows.sums(heaviest),
-            [low, high].map(|key| Case { key, value: () }.score()),
+        self.add_totals(rows.sums(heaviest), [ends.0, ends.1].map(from_key));
+    }
+
+    fn count_cells(&mut self, rows: Rows, heaviest: Heaviest, tree: &Tree) {
+        self.buckets.resize(tree.buckets(), B::default());
+        for_each_block(
+            rows,
+            #[inline(always)]
+            |block| {
+                let (buckets, cell) = (&mut self.buckets[..], tree.grid.locator());
+                // Apart from the sums, so that the cache misses of many rows overlap.
+                let mut cells = tree.positions(block.scores);
+                fetching(
+                    &[block.scores.as_ptr()],
+                    block.len(),
+                    #[inline(always)]
+                    |row| {
+                        cells[row] = cell(cells[row]) as u64;
+                        prefetch(buckets.as_ptr().wrapping_add(cells[row] as usize));
+                    },
+                );
+                for (row, &cell) in cells[..block.len()].iter().enumerate() {
+                    buckets[cell as usize] = buckets[cell as usize] + B::row(&block, row, heaviest);
+                }
+            },
         );
     }
 
-    fn count_buckets(&mut self, rows: Rows, heaviest: Heaviest, tree: &Tree) {
-        let backend = Backend::current().unwrap_or(Backend::Portable);
+    fn count_open(&mut self, rows: Rows, heaviest: Heaviest, tree: &Tree) {
         self.buckets.resize(tree.buckets(), B::default());
-        let (buckets, grid) = (&mut self.buckets[..], &tree.grid);
-        let mut funnel = Funnel::for_rows(rows.len());
-        let (mut positions, mut found) = ([0; BLOCK], [0; BLOCK]);
-        for block in blocks(rows) {
-            let positions = &mut positions[..block.len()];
-            let bucket_of = |row: usize| B::row(block.signed_mass(row, heaviest));
-            backend.run(
-                #[inline(always)]
-                || {
-                    for (position, &score) in positions.iter_mut().zip(block.scores) {
-                        *position = grid.ruler.position(stretch(score));
-                    }
-                    let Some(level) = tree.levels.first() else {
-                        // Apart, so that the cache misses of many rows overlap.
-                        for (cell, &position) in found.iter_mut().zip(&*positions) {
-                            *cell = grid.cell_at(position);
-                            prefetch(buckets.as_ptr().wrapping_add(*cell));
-                        }
-                        for (row, &cell) in found[..block.len()].iter().enumerate() {
-                            buckets[cell] = buckets[cell] + bucket_of(row);
-                        }
-                        return;
+        let mut funnel = Funnel::for_rows(rows.len() / 16);
+        for_each_block(
+            rows,
+            #[inline(always)]
+            |block| {
+                let (cell, is_open) = (tree.grid.locator(), tree.levels[0].openness());
+                let positions = tree.positions(block.scores);
+                // Without a branch, which the few open rows would each mispredict.
+                let (mut open, mut count) = ([0; BLOCK], 0);
+                fetching(
+                    &[block.scores.as_ptr()],
+                    block.len(),
+                    #[inline(always)]
+                    |row| {
+                        open[count % BLOCK] = row as u16;
+                        count += usize::from(is_open(cell(positions[row])));
+                    },
+                );
+                for row in open[..count].iter().map(|&row| usize::from(row)) {
+                    let Some(bucket) = tree.bucket(cell(positions[row]), positions[row]) else {
+                        continue;
                     };
-                    // Without a branch, which the few open rows would each mispredict.
-                    let mut open = 0;
-                    for (row, &position) in positions.iter().enumerate() {
-                        found[open] = row;
-                        open += usize::from(level.is_open(grid.cell_at(position)));
+                    let case = Case::new(block.scores[row], B::row(&block, row, heaviest));
+                    self.buckets[bucket] = self.buckets[bucket] + case.value;
+                    if let Some(points) = &mut self.points {
+                        funnel.adder(32, &mut points.cells)(case);
                     }
-                    for &row in &found[..open] {
-                        let position = positions[row];
-                        let Some(bucket) = tree.bucket(grid.cell_at(position), position) else {
-                            continue;
-                        };
-                        let case = Case::new(block.scores[row], bucket_of(row));
-                        buckets[bucket] = buckets[bucket] + case.value;
-                        if let Some(points) = &mut self.points {
-                            funnel.add(funnel.slot(case.key, 32), case, &mut points.cells);
-                        }
-                    }
-                },
-            );
-        }
+                }
+            },
+        );
         if let Some(points) = &mut self.points {
             funnel.drain(&mut points.cells);
         }
     }
 }
 
-fn blocks(rows: Rows<'_>) -> impl Iterator<Item = Rows<'_>> {
-    (0..rows.len())
-        .step_by(BLOCK)
-        .map(move |start| rows.slice(start..rows.len().min(start + BLOCK)))
+#[inline(always)]
+fn for_each_block(rows: Rows, mut each: impl FnMut(Rows)) {
+    Backend::current().unwrap_or(Backend::Portable).run(
+        #[inline(always)]
+        move || {
+            for start in (0..rows.len()).step_by(BLOCK) {
+                each(rows.slice(start..rows.len().min(start + BLOCK)));
+            }
+        },
+    );
 }
 
 /// Stores only the buckets that have rows, so that a report grows with its rows.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::calibration::lookup::BLOCK;
 use crate::calibration::lookup::grid::Grid;
 
 /// Spreads out the scores just below 1 as floats do those near 0, and keeps their order.
@@ -21,7 +22,7 @@ struct Cut {
 }
 
 /// What becomes of the buckets of one pass in the next.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Level {
     /// For each 64 buckets, which are open, and how many open ones come before them.
     open: Vec<(u64, u32)>,
@@ -30,22 +31,28 @@ pub struct Level {
 }
 
 impl Level {
+    pub fn all_closed(buckets: usize) -> Self {
+        Self { open: vec![(0, 0); buckets.div_ceil(64)], cuts: Vec::new(), parts: 0 }
+    }
+
     /// Keeps a bucket open in `2^bits` parts. Buckets come in order.
     pub fn cut(&mut self, bucket: usize, shift: u32, bits: u32) {
-        self.open.resize(bucket / 64 + 1, (0, self.cuts.len() as u32));
-        self.open[bucket / 64].0 |= 1 << (bucket % 64);
+        let (open, before) = &mut self.open[bucket / 64];
+        *before = self.cuts.len() as u32 - open.count_ones();
+        *open |= 1 << (bucket % 64);
         self.cuts.push(Cut { first: self.parts, shift: shift as u8, bits: bits as u8 });
         self.parts += 1 << bits;
     }
 
     #[inline(always)]
-    pub fn is_open(&self, bucket: usize) -> bool {
-        self.open.get(bucket / 64).is_some_and(|(open, _)| open >> (bucket % 64) & 1 == 1)
+    pub fn openness(&self) -> impl Fn(usize) -> bool + Copy {
+        let words = &*self.open;
+        move |bucket| words[bucket / 64].0 >> (bucket % 64) & 1 == 1
     }
 
     #[inline(always)]
     fn part(&self, bucket: usize, position: u64) -> Option<usize> {
-        let &(open, before) = self.open.get(bucket / 64).filter(|_| self.is_open(bucket))?;
+        let (open, before) = self.openness()(bucket).then_some(self.open[bucket / 64])?;
         let cut = self.cuts[(before + (open & !(u64::MAX << (bucket % 64))).count_ones()) as usize];
         Some(cut.first as usize + (position >> cut.shift & !(u64::MAX << cut.bits)) as usize)
     }
@@ -61,6 +68,15 @@ pub struct Tree {
 impl Tree {
     pub fn buckets(&self) -> usize {
         self.levels.last().map_or(self.grid.cells(), |level| level.parts as usize)
+    }
+
+    #[inline(always)]
+    pub fn positions(&self, scores: &[f64]) -> [u64; BLOCK] {
+        let (ruler, mut positions) = (self.grid.ruler, [0; BLOCK]);
+        for (position, &score) in positions.iter_mut().zip(scores) {
+            *position = ruler.position(stretch(score));
+        }
+        positions
     }
 
     /// The bucket of a position in a cell of the grid, unless that was closed.

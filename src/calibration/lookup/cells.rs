@@ -1,0 +1,87 @@
+//! The search in one table. Each stage runs over the whole block, so that cache misses overlap.
+//!
+//! A grid gives the number of edges before a score's cell. Edges cluster, so most scores fall in a
+//! cell that has none, and are done. For the others, one vector compare counts the cell's edges.
+
+use super::grid::Grid;
+use super::{BLOCK, Ranks, Simd, fetching};
+
+/// The edges that are compared at once.
+const WINDOW: usize = 8;
+/// Set on the start of a cell that has edges.
+const HAS_EDGES: u32 = 1 << 31;
+
+#[derive(Debug)]
+pub struct Cells {
+    grid: Grid,
+    /// For each cell and one more, the number of edges in earlier cells.
+    starts: Box<[u32]>,
+}
+
+impl Cells {
+    pub fn new(edges: &[f64]) -> Self {
+        // More cells spare compares, until the cells themselves no longer stay in cache.
+        let grid = Grid::new(edges, (2 * edges.len()).min(edges.len() / 2 + (1 << 13)));
+        let mut starts = vec![0u32; grid.cells() + 1];
+        for &edge in edges {
+            starts[grid.cell(edge)] += 1;
+        }
+        let mut before = 0;
+        for start in &mut starts {
+            let own = *start;
+            *start = if own > 0 { before | HAS_EDGES } else { before };
+            before += own;
+        }
+        Self { grid, starts: starts.into() }
+    }
+
+    /// `edges` end in a window of NaN, which no score reaches.
+    #[inline(always)]
+    pub fn rank(
+        &self,
+        simd: impl Simd,
+        edges: &[f64],
+        scores: &[f64],
+        streams: &[*const f64],
+        ranks: &mut Ranks,
+    ) {
+        let (rows, mut positions) = (scores.len().min(BLOCK), [0; BLOCK]);
+        let (ruler, cell, starts) = (self.grid.ruler, self.grid.locator(), &*self.starts);
+        for (position, &score) in positions.iter_mut().zip(scores) {
+            *position = ruler.position(score);
+        }
+        fetching(
+            streams,
+            rows,
+            #[inline(always)]
+            |row| ranks[row] = starts[cell(positions[row])],
+        );
+
+        for first in (0..rows).step_by(64) {
+            let mut pending = 0;
+            for (quarter, starts) in ranks[first..][..64].as_chunks().0.iter().enumerate() {
+                pending |= u64::from(simd.top_bits(starts)) << (16 * quarter);
+            }
+            pending &= u64::MAX >> (first + 64).saturating_sub(rows);
+            while pending != 0 {
+                let row = first + pending.trailing_zeros() as usize;
+                let start = ranks[row] & !HAS_EDGES;
+                let window =
+                    edges[start as usize..].first_chunk::<WINDOW>().expect("edges are padded");
+                ranks[row] = match simd.count(window, scores[row]) {
+                    reached if reached < WINDOW as u32 => start + reached,
+                    _ => self.search_cell(edges, scores[row]),
+                };
+                pending &= pending - 1;
+            }
+        }
+    }
+
+    /// For a cell with more edges than a window holds.
+    #[cold]
+    fn search_cell(&self, edges: &[f64], score: f64) -> u32 {
+        let cell = self.grid.cell(score);
+        let [start, end] = [cell, cell + 1].map(|cell| self.starts[cell] & !HAS_EDGES);
+        start + edges[start as usize..end as usize].partition_point(|&edge| edge <= score) as u32
+    }
+}

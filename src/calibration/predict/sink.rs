@@ -1,0 +1,93 @@
+//! From the entries that were found to columns of bounds and values.
+
+use std::mem::MaybeUninit;
+
+use super::estimate::Entry;
+use crate::calibration::lookup::{BLOCK, Simd};
+
+pub trait Sink: Copy {
+    type Item;
+
+    fn one(self, out: [&mut Self::Item; 3], found: [f64; 3]);
+    fn four(self, simd: impl Simd, out: [&mut [Self::Item; 4]; 3], found: [[f64; 4]; 3]);
+
+    /// Reads four entries at a time, and turns them into vectors of their fields.
+    #[inline(always)]
+    fn read<'a, F>(
+        self,
+        simd: impl Simd,
+        found: &[F; BLOCK],
+        entry: impl Fn(&F) -> &'a Entry,
+        scores: &[f64],
+        [lower, upper, value]: [&mut [Self::Item]; 3],
+    ) {
+        let rows = scores.len();
+        let (lower, upper, value) = (&mut lower[..rows], &mut upper[..rows], &mut value[..rows]);
+        let outputs = (lower.as_chunks_mut::<4>().0.iter_mut())
+            .zip(upper.as_chunks_mut::<4>().0)
+            .zip(value.as_chunks_mut::<4>().0);
+        let inputs = found.as_chunks::<4>().0.iter().zip(scores.as_chunks::<4>().0);
+        for (([a, b, c, d], &scores), ((lower, upper), value)) in inputs.zip(outputs) {
+            let [lowers, uppers, intercepts, slopes] =
+                simd.transpose([&entry(a).0, &entry(b).0, &entry(c).0, &entry(d).0]);
+            let mut values = [0.0; 4];
+            for at in 0..4 {
+                values[at] =
+                    Entry([lowers[at], uppers[at], intercepts[at], slopes[at]]).at(scores[at])[2];
+            }
+            self.four(simd, [lower, upper, value], [lowers, uppers, values]);
+        }
+        for row in rows / 4 * 4..rows {
+            self.one(
+                [&mut lower[row], &mut upper[row], &mut value[row]],
+                entry(&found[row]).at(scores[row]),
+            );
+        }
+    }
+}
+
+/// Writes final results. See [`Simd::stream`].
+#[derive(Clone, Copy)]
+pub struct Stream;
+
+impl Sink for Stream {
+    type Item = MaybeUninit<f64>;
+
+    #[inline(always)]
+    fn one(self, out: [&mut Self::Item; 3], found: [f64; 3]) {
+        out.into_iter().zip(found).for_each(|(out, value)| _ = out.write(value));
+    }
+
+    #[inline(always)]
+    fn four(self, simd: impl Simd, [a, b, c]: [&mut [Self::Item; 4]; 3], found: [[f64; 4]; 3]) {
+        simd.stream(a, found[0]);
+        simd.stream(b, found[1]);
+        simd.stream(c, found[2]);
+    }
+}
+
+/// Gives a row's new values from those that it had and those that were found.
+#[derive(Clone, Copy)]
+pub struct Combine<F>(pub F);
+
+impl<F: Fn([f64; 3], [f64; 3]) -> [f64; 3] + Copy> Sink for Combine<F> {
+    type Item = f64;
+
+    #[inline(always)]
+    fn one(self, [a, b, c]: [&mut f64; 3], found: [f64; 3]) {
+        [*a, *b, *c] = self.0([*a, *b, *c], found);
+    }
+
+    #[inline(always)]
+    fn four(self, _: impl Simd, [lower, upper, value]: [&mut [f64; 4]; 3], found: [[f64; 4]; 3]) {
+        // Copies, which the compiler knows not to overlap, and so combines as vectors.
+        let (mut a, mut b, mut c) = (*lower, *upper, *value);
+        for at in 0..4 {
+            self.one(
+                [&mut a[at], &mut b[at], &mut c[at]],
+                [found[0][at], found[1][at], found[2][at]],
+            );
+        }
+        (*lower, *upper, *value) = (a, b, c);
+    }
+}

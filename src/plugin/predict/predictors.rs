@@ -1,0 +1,114 @@
+//! From payloads to predictors.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use polars::prelude::*;
+use rayon::prelude::*;
+
+use super::options::PredictorOptions;
+use crate::calibration::kinds::Payload;
+use crate::calibration::predict::{Cache, Merge, Predictor};
+use crate::plugin::THREAD_POOL;
+
+/// By the hashes of the payload and of the options, the merger, and the number of folds.
+static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> = LazyLock::new(Cache::new);
+/// By the hash of the options, and the number of folds.
+static RECENT: LazyLock<Cache<(u64, usize), Recent>> = LazyLock::new(Cache::new);
+
+/// Fewer models are as quick to verify and look up one by one.
+const MANY: usize = 64;
+
+/// The payload of each fold of some models.
+pub struct Wanted<'a> {
+    pub payloads: Vec<Payload<'a>>,
+    pub folds: usize,
+    pub options: &'a PredictorOptions,
+}
+
+/// Predictors, and where among them each wanted model starts.
+pub type Found = (Arc<Vec<Arc<Predictor>>>, Vec<usize>);
+
+/// The models of a column's latest morsels. A join hands the same bytes to every morsel, and to
+/// verify and look them up each time would cost morsels times keys.
+#[derive(Clone, Default)]
+struct Recent {
+    predictors: Arc<Vec<Arc<Predictor>>>,
+    /// By the hash of the address and checksum of each payload, which was verified there.
+    starts: HashMap<u64, usize>,
+}
+
+impl Wanted<'_> {
+    pub fn build(&self) -> PolarsResult<Found> {
+        let models = self.payloads.par_chunks(self.folds);
+        let folds = models.flat_map_iter(|model| {
+            model.iter().map(|fold| self.predictor(fold, self.merge(model)))
+        });
+        Ok(self.in_order(THREAD_POOL.install(|| folds.collect::<PolarsResult<_>>())?))
+    }
+
+    /// For columns, whose calibrators come again with each morsel.
+    pub fn look_up(&self) -> PolarsResult<Found> {
+        let (models, id) = (self.payloads.chunks(self.folds), self.options.id());
+        if models.len() < MANY {
+            return Ok(self.in_order(
+                models.flat_map(|model| self.cached(model, id)).collect::<PolarsResult<_>>()?,
+            ));
+        }
+        let mix = |hash: u64, fold: &Payload| {
+            FixedState::default().hash_one((hash, fold.bytes.as_ptr(), fold.checksum))
+        };
+        let keys: Vec<u64> = models.clone().map(|model| model.iter().fold(0, mix)).collect();
+        let mut recent = RECENT.get((id, self.folds), Instant::now()).unwrap_or_default();
+        let known = keys.iter().filter(|key| recent.starts.contains_key(key)).count();
+        if known < keys.len() {
+            // Sorted keys never come back, and neither do those of an earlier query.
+            let mut next =
+                if 16 * known < keys.len() { Recent::default() } else { (*recent).clone() };
+            let predictors = Arc::make_mut(&mut next.predictors);
+            for (model, &key) in models.zip(&keys) {
+                if *next.starts.entry(key).or_insert(predictors.len()) == predictors.len() {
+                    self.cached(model, id)
+                        .try_for_each(|fold| fold.map(|fold| predictors.push(fold)))?;
+                }
+            }
+            let size = predictors.iter().map(|predictor| predictor.size()).sum();
+            recent = Arc::new(next);
+            RECENT.insert((id, self.folds), recent.clone(), size, Instant::now());
+        }
+        Ok((recent.predictors.clone(), keys.iter().map(|key| recent.starts[key]).collect()))
+    }
+
+    fn in_order(&self, predictors: Vec<Arc<Predictor>>) -> Found {
+        (predictors.into(), (0..self.payloads.len()).step_by(self.folds).collect())
+    }
+
+    fn merge(&self, model: &[Payload]) -> Merge {
+        let has_guides = model.iter().all(|fold| fold.has_guides);
+        self.options.merge.unwrap_or(Merge::default_for(self.options.signature.kind, has_guides))
+    }
+
+    fn predictor(&self, fold: &Payload, merge: Merge) -> PolarsResult<Arc<Predictor>> {
+        Ok(Arc::new(Predictor::new(self.options.signature.open(fold)?, merge, self.folds)))
+    }
+
+    fn cached(
+        &self,
+        model: &[Payload],
+        id: u64,
+    ) -> impl Iterator<Item = PolarsResult<Arc<Predictor>>> {
+        let merge = self.merge(model);
+        model.iter().map(move |fold| {
+            let key = (fold.checksum, id, merge, self.folds);
+            if let Some(predictor) = PREDICTORS.get(key, Instant::now()) {
+                return Ok(fold.verify().map(|()| predictor)?);
+            }
+            let predictor = self.predictor(fold, merge)?;
+            PREDICTORS.insert(key, predictor.clone(), predictor.size(), Instant::now());
+            Ok(predictor)
+        })
+    }
+}
