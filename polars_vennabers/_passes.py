@@ -19,6 +19,11 @@ def key_names(by: Keys | None) -> list[str]:
     return keys
 
 
+def by_key(frame: pl.DataFrame, keys: int) -> pl.DataFrame:
+    """Sort by the first so many columns."""
+    return frame.sort(pl.nth(range(keys)), nulls_last=True) if keys else frame
+
+
 def progress(name: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
     """Make a progress bar that shows only on a terminal."""
     return tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, disable=None)
@@ -33,11 +38,10 @@ class Pass:
     keys: pl.DataFrame
     input_names: list[str]
 
-    def count(self, batches: Iterable[pl.DataFrame]) -> bytes:
-        """Report on batches whose columns are the keys, score, label and weights, in that order."""
+    def count(self, batches: Iterable[list[pl.Series]]) -> bytes:
+        """Report on batches of the keys, score, label and weights, in that order."""
         counter = _native.Counter(self.plan, self.keys.get_columns())
-        for batch in batches:
-            columns = batch.get_columns()
+        for columns in batches:
             inputs = map(pl.Series.alias, columns[self.keys.width :], self.input_names)
             counter.count(list(inputs), columns[: self.keys.width])
         return counter.report()
@@ -62,7 +66,7 @@ def fit(
     # Built first, so that bad options and dtypes are refused before any row is read.
     fit = _native.Fit(empty_inputs, pickle.dumps(options))
     keys = pl.DataFrame() if find_keys is None else find_keys()
-    keys = keys.sort(pl.nth(range(keys.width)), nulls_last=True) if keys.width else keys
+    keys = by_key(keys, keys.width)
     fit.start(keys.height if keys.width else 1)
 
     names = [column.name for column in empty_inputs]

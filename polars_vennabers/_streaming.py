@@ -65,14 +65,14 @@ def fit_streaming(
     rows = frame.select(column.alias(str(at)) for at, column in enumerate(columns))
     total = None
 
-    def batches(number: int) -> Iterator[pl.DataFrame]:
+    def batches(number: int) -> Iterator[list[pl.Series]]:
         nonlocal total
         seen = 0
         with _passes.progress(f"pass {number}", total, " rows") as progress:
             for batch in rows.collect_batches(
                 chunk_size=_BATCH_ROWS, maintain_order=False, engine="streaming"
             ):
-                yield batch
+                yield batch.get_columns()
                 seen += batch.height
                 progress.update(batch.height)
         total = seen

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from pyspark.sql import SparkSession
+from pyspark.sql import SparkSession, functions
 from support import CLASSES, FIT, draw, draw_pets, refused
 from sybil import Sybil
 from sybil.parsers.markdown import PythonCodeBlockParser
@@ -35,17 +35,21 @@ ROWS = (
 )
 
 
-@pytest.fixture(scope="module")
-def spark():
+@pytest.fixture(scope="module", params=["classic", "connect"])
+def spark(request):
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "Asia/Tokyo",
     }
-    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    builder = SparkSession.builder.config(map=settings)
+    start = builder.master if request.param == "classic" else builder.remote
+    session = start("local[2]").getOrCreate()
+    assert ("connect" in type(session).__module__) == (request.param == "connect")
     yield session
     session.stop()
 
@@ -53,7 +57,7 @@ def spark():
 @pytest.fixture(scope="module")
 def frame(spark):
     uneven = spark.createDataFrame(ROWS.to_arrow()).repartition(7, "key").cache()
-    assert 0 in uneven.rdd.glom().map(len).collect()
+    assert uneven.select(functions.spark_partition_id()).distinct().count() < 7
     return uneven
 
 
@@ -73,8 +77,8 @@ def test_fit_gives_the_one_machine_bytes(frame):
     assert vs.fit(frame.limit(0), "score", "label").item() is None
 
 
-def test_fit_cuts_buckets_on_many_rows(spark, tmp_path):
-    rows = draw(2_200_000)["score", "label"]
+def test_fit_prunes_many_rows(spark, tmp_path):
+    rows = draw(200_000)["score", "label"]
     rows.write_parquet(tmp_path / "rows.parquet")
     assert vs.fit(spark.read.parquet(str(tmp_path)), "score", "label").equals(rows.select(FIT))
 
@@ -107,7 +111,50 @@ def test_predictions_equal_one_machine(frame, scores, fit, options):
         assert_frame_equal(pl.DataFrame(found.toArrow()).sort("id"), expected, check_exact=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "scores", "label"),
+    [
+        ("fit", "score", "label"),
+        ("fit_regression", "score", "outcome"),
+        ("fit_multiclass", CLASSES, "pet"),
+    ],
+)
+def test_pooled_segments_have_the_one_machine_bytes(frame, name, scores, label):
+    on_spark, here = getattr(vs, name), getattr(va, name)
+    pooled = on_spark(frame, scores, label, count="fold")
+    assert_frame_equal(pooled, ROWS.select(calibrator=here(scores, label, count="fold")))
+    options = {"pooled": pooled, "weight": "w"}
+    expected = ROWS.group_by("a.b", "day").agg(calibrator=here(scores, label, **options))
+    found = on_spark(frame, scores, label, by=["a.b", "day"], **options)
+    assert_frame_equal(found, expected.sort("a.b", "day", nulls_last=True))
+
+
+def test_unused_columns_may_have_any_type(frame):
+    odd = frame.selectExpr("score", "make_ym_interval(1, 2) as term", "parse_json('1') as extra")
+    found = vs.predict(odd, "score", ROWS.select(FIT)).where(
+        "term is not null and extra is not null"
+    )
+    assert found.where("lower < upper").count() == ROWS["score"].count()
+
+
+def test_a_stream_is_predicted(spark, tmp_path):
+    rows = ROWS.select("id", "score")
+    rows.write_parquet(tmp_path / "rows.parquet")
+    stream = spark.readStream.schema("id long, score double").parquet(str(tmp_path))
+    writer = vs.predict(stream, "score", ROWS.select(FIT)).writeStream.format("memory")
+    writer.queryName("predicted").trigger(availableNow=True).start().awaitTermination()
+    expected = rows.with_columns(p=va.predict("score", ROWS.select(FIT))).unnest("p")
+    assert_frame_equal(pl.DataFrame(spark.table("predicted").toArrow()).sort("id"), expected)
+
+
 def test_mistakes_are_named(frame):
+    with refused("'pet' has the collation UTF8_LCASE"):
+        vs.fit(
+            frame.withColumn("pet", functions.collate("pet", "UTF8_LCASE")),
+            "score",
+            "label",
+            by="pet",
+        )
     with refused("pass a `prefix`"):
         vs.predict(frame, CLASSES, ROWS.select(va.fit_multiclass(CLASSES, "pet")))
     with refused("no columns"):

@@ -6,6 +6,7 @@ from polars.testing import assert_frame_equal
 from support import FIT, SIX, draw, refused
 
 import polars_vennabers as va
+from polars_vennabers import _passes
 
 SCORE = pl.col("score")
 # More than a last pass may keep, so that buckets are cut.
@@ -79,3 +80,16 @@ def test_bad_rows_raise_what_fit_raises(score, label):
         SIX.select(va.fit(score, label))
     with pytest.raises(pl.exceptions.ComputeError):
         va.fit_streaming(SIX, score, label)
+
+
+def test_a_report_grows_with_its_rows(monkeypatch):
+    sizes, count = [], _passes.Pass.count
+
+    def also_on_ten_rows(one_pass, batches):
+        sizes.append(len(count(one_pass, [ROWS.head(10).collect().get_columns()[:2]])))
+        return count(one_pass, batches)
+
+    monkeypatch.setattr(_passes.Pass, "count", also_on_ten_rows)
+    va.fit_streaming(ROWS, "score", "label")
+    assert len(sizes) == 3
+    assert max(sizes) < 1000

@@ -1,0 +1,119 @@
+"""Fits on the workers. Only sums and calibrators reach the driver."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+
+import polars_vennabers as va
+from polars_vennabers import _fit, _inputs, _passes
+from polars_vennabers._typing import Keys, Label, Pooled
+from polars_vennabers.spark._columns import Scores, Selection, names, to_polars
+
+# The workers add the partitions' reports up into this many for the driver.
+_REPORTS = 8
+
+
+def fit(
+    frame: DataFrame,
+    score: str,
+    label: str,
+    *,
+    by: Keys | None = None,
+    event: Label | None = None,
+    weight: str | None = None,
+    count: str | None = None,
+    pooled: Pooled | None = None,
+    min_samples: int = 1,
+    check_direction: bool = True,
+) -> pl.DataFrame:
+    """Fit exact binary calibrators, as [`fit_streaming`][polars_vennabers.fit_streaming] does.
+
+    `frame` is read once in each of a few passes, so persist it if it is costly or random.
+
+    Returns
+    -------
+    polars.DataFrame
+        The sorted keys and a `calibrator` column.
+    """
+    keys, inputs = _passes.key_names(by), names([score, label, weight, count])
+    labelled = _inputs.labelled(_inputs.named(score), label, weight, count)
+    options = _fit.options(
+        "binary", labelled, min_samples, event=event, pooled=pooled, check_direction=check_direction
+    )
+    selection = Selection(frame, keys, inputs)
+    rows, empty = frame.select(selection.columns), selection.empty
+
+    def run(one_pass: _passes.Pass) -> bytes:
+        def tally(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            frames = (to_polars(batch, empty) for batch in batches)
+            columns = ([each[name] for name in keys + inputs] for each in frames)
+            yield pa.record_batch({"report": [one_pass.count(columns)]})
+
+        def merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            reports = (report.as_py() for batch in batches for report in batch["report"])
+            yield pa.record_batch({"report": [one_pass.merge(reports)]})
+
+        reports = rows.mapInArrow(tally, "report binary").repartition(_REPORTS)
+        merged = reports.mapInArrow(merge, "report binary").toArrow()["report"]
+        progress.update()
+        return one_pass.merge(merged.to_pylist())
+
+    def find_keys() -> pl.DataFrame:
+        return to_polars(rows.select(selection.keys).distinct().toArrow(), empty[:, : len(keys)])
+
+    with _passes.progress("fit", None, " passes") as progress:
+        empty_inputs = [empty[name] for name in inputs]
+        return _passes.fit(empty_inputs, find_keys if keys else None, run, options)
+
+
+def fit_multiclass(
+    frame: DataFrame, scores: Scores, label: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run [`fit_multiclass`][polars_vennabers.fit_multiclass] for each key, on one worker.
+
+    It takes that function's options, and returns what [`fit`][polars_vennabers.spark.fit] does.
+    """
+    return _fit_each_key(frame, va.fit_multiclass, scores, label, by, options)
+
+
+def fit_regression(
+    frame: DataFrame, score: str, outcome: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run [`fit_regression`][polars_vennabers.fit_regression] for each key, on one worker.
+
+    It takes that function's options, and returns what [`fit`][polars_vennabers.spark.fit] does.
+    """
+    return _fit_each_key(frame, va.fit_regression, score, outcome, by, options)
+
+
+def _fit_each_key(
+    frame: DataFrame,
+    function: Callable[..., pl.Expr],
+    scores: Scores,
+    label: str,
+    by: Keys | None,
+    options: dict[str, Any],
+) -> pl.DataFrame:
+    keys = _passes.key_names(by)
+    selection = Selection(frame, keys, [scores, label, options.get("weight"), options.get("count")])
+    empty = selection.empty
+
+    # An expression holds the driver's library path, so each worker builds its own.
+    def fitted(rows: pl.DataFrame) -> pl.DataFrame:
+        firsts = [_inputs.named(key).first() for key in keys]
+        return rows.select(*firsts, calibrator=function(scores, label, **options))
+
+    def fit_key(rows: pa.Table) -> pa.Table:
+        return pa.table({"fitted": [fitted(to_polars(rows, empty)).write_ipc(None).getvalue()]})
+
+    # This also refuses bad options and dtypes before any row is read.
+    of_no_rows = fitted(empty)
+    groups = frame.select(selection.columns).groupBy(selection.keys or functions.lit(True))
+    found = groups.applyInArrow(fit_key, "fitted binary").toArrow()["fitted"].to_pylist()
+    if not found:
+        return of_no_rows.clear() if keys else of_no_rows
+    calibrators = pl.concat(pl.read_ipc(one) for one in found)
+    return _passes.by_key(calibrators, len(keys))

@@ -1,0 +1,79 @@
+"""Predictions as new columns of a Spark DataFrame."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+
+import polars_vennabers as va
+from polars_vennabers import _options
+from polars_vennabers.spark._columns import Scores, Selection, to_polars
+
+
+def predict(
+    frame: DataFrame,
+    score: Scores,
+    calibrator: pl.DataFrame | pl.Series,
+    *,
+    prefix: str = "",
+    **options: Any,
+) -> DataFrame:
+    """Add the fields of [`predict`][polars_vennabers.predict] as columns, named with `prefix`.
+
+    It takes that function's options.
+    """
+    return _add_fields(frame, va.predict, score, calibrator, prefix, options)
+
+
+def predict_cross(
+    frame: DataFrame,
+    scores: str | Mapping[Any, Scores],
+    calibrators: pl.DataFrame,
+    *,
+    prefix: str = "",
+    **options: Any,
+) -> DataFrame:
+    """Add the fields of [`predict_cross`][polars_vennabers.predict_cross], with its options."""
+    return _add_fields(frame, va.predict_cross, scores, calibrators, prefix, options)
+
+
+def _add_fields(
+    frame: DataFrame,
+    function: Callable[..., pl.Expr],
+    scores: Any,
+    calibrators: object,
+    prefix: str,
+    options: dict[str, Any],
+) -> DataFrame:
+    given = (calibrators, options.get("fallback"))
+    if any(isinstance(source, str | pl.Expr | pl.LazyFrame) for source in given):
+        raise TypeError("calibrators are sent to Spark's workers; give them as a Polars DataFrame")
+    selection = Selection(frame, _options.keys(options.get("by")), scores)
+    empty = selection.empty
+
+    # An expression holds the driver's library path, so each worker builds its own.
+    def build() -> pl.Expr:
+        return function(scores, calibrators, **options)
+
+    def fields(rows: pl.DataFrame, expression: pl.Expr) -> pa.Table:
+        result = rows.select(result=expression).unnest("result")
+        return result.rename({name: prefix + name for name in result.columns}).to_arrow()
+
+    added = from_arrow_schema(fields(empty, build()).schema)
+    taken = {name.lower() for name in frame.columns}
+    if clashes := [name for name in added.names if name.lower() in taken]:
+        raise ValueError(f"the frame already has the columns {clashes}; pass a `prefix`")
+    arrow_schema = pa.schema(list(to_arrow_type(added)))
+
+    def apply(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        expression = build()
+        for batch in batches:
+            rows = to_polars(pa.RecordBatch.from_struct_array(batch), empty)
+            yield fields(rows, expression).cast(arrow_schema).to_struct_array().combine_chunks()
+
+    # Only the columns that are used leave the JVM.
+    result = functions.arrow_udf(apply, added)(functions.struct(*selection.columns))
+    return frame.select("*", *(result[name].alias(name) for name in added.names))
