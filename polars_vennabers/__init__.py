@@ -6,6 +6,7 @@ Importing the package registers the ``venn_abers`` namespace on expressions.
 from polars_vennabers._diagnostics import (
     brier_score,
     calibration_error,
+    calibration_test,
     corp,
     corp_decomposition,
     log_loss,
@@ -23,6 +24,7 @@ __all__ = [
     "VennAbersNamespace",
     "brier_score",
     "calibration_error",
+    "calibration_test",
     "corp",
     "corp_decomposition",
     "fit",

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_vennabers import _inputs, _options, _plugin
-from polars_vennabers._typing import Band, Column, Label, Loss, Scores
+from polars_vennabers._typing import Band, Bins, Column, Label, Loss, Scores, Strategy
 
-_MAX_BINS = 10_000
 _MAX_RESAMPLES = 100_000
 
 
@@ -72,6 +71,47 @@ def log_loss(
     return _mean_loss("log", _inputs_of(probability, label, weight, count), event, classes)
 
 
+def calibration_test(
+    probability: Scores,
+    label: Column,
+    *,
+    event: Label | None = None,
+    classes: Sequence[Label] | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
+) -> pl.Expr:
+    """Test whether probabilities are calibrated, by Kuiper's statistic, which needs no bins.
+
+    Takes the arguments of [`brier_score`][polars_vennabers.brier_score].
+
+    Returns
+    -------
+    Expr
+        A struct of the `observed` and `expected` events, the `statistic` and its `p_value`. For
+        multiclass, those of the class that fits worst, with the p-value times the classes.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"p": [0.25, 0.25], "label": [0, 1], "rows": [60, 40]})
+    >>> rows.select(va.calibration_test("p", "label", count="rows")).item()
+    {'observed': 40.0, 'expected': 25.0, 'statistic': 3.46..., 'p_value': 0.002...}
+    """
+    inputs = _inputs_of(probability, label, weight, count)
+    return _diagnose("calibration_test", inputs, event, classes)
+
+
+def roc_auc(
+    probability: Scores,
+    label: Column,
+    *,
+    event: Label | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
+) -> pl.Expr:
+    """Compute the area under the ROC curve, for `compare`."""
+    return _diagnose("roc_auc", _inputs_of(probability, label, weight, count), event, None)
+
+
 def calibration_error(
     probability: Scores,
     label: Column,
@@ -80,7 +120,8 @@ def calibration_error(
     classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
-    bins: int = 10,
+    bins: Bins = 10,
+    strategy: Strategy = "uniform",
 ) -> pl.Expr:
     """Compute the count-weighted mean gap between probability and event rate.
 
@@ -93,13 +134,12 @@ def calibration_error(
     >>> rows.select(va.calibration_error("p", "label")).item()
     0.25
     """
-    bins = _options.integer("bins", bins, high=_MAX_BINS)
     return _diagnose(
         "calibration_error",
         _inputs_of(probability, label, weight, count),
         event,
         classes,
-        bins=bins,
+        bins=_options.binning(bins, strategy),
     )
 
 
@@ -111,12 +151,22 @@ def reliability(
     classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
-    bins: int = 10,
+    bins: Bins = 10,
+    strategy: Strategy = "uniform",
 ) -> pl.Expr:
-    """Compare probability and event rate in `bins` bins of equal width.
+    """Compare probability and event rate in bins.
 
-    Bins are closed on the left, the last on both sides, and empty ones are left out. The other
-    arguments are those of [`brier_score`][polars_vennabers.brier_score].
+    Bins are closed on the left, the last on both sides, and empty ones are left out.
+
+    Parameters
+    ----------
+    probability, label, event, classes, weight, count
+        As for [`brier_score`][polars_vennabers.brier_score].
+    bins
+        How many bins, or their edges. The edges 0 and 1 may be left out.
+    strategy
+        `"uniform"` bins have equal width. `"quantile"` bins have about equal weight, which suits
+        rare events; equal probabilities share a bin.
 
     Returns
     -------
@@ -130,9 +180,12 @@ def reliability(
     >>> rows.select(va.reliability("p", "label", bins=2)).item().struct.unnest().rows()
     [(0.25, 0.5, 2), (1.0, 1.0, 1)]
     """
-    bins = _options.integer("bins", bins, high=_MAX_BINS)
     return _diagnose(
-        "reliability", _inputs_of(probability, label, weight, count), event, classes, bins=bins
+        "reliability",
+        _inputs_of(probability, label, weight, count),
+        event,
+        classes,
+        bins=_options.binning(bins, strategy),
     )
 
 

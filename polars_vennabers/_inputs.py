@@ -32,6 +32,30 @@ def column(argument: str, value: Any) -> pl.Expr:
     )
 
 
+def lazy(frame: object) -> pl.LazyFrame:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        raise TypeError("`frame` is no Polars frame; convert it, as with `pl.from_pandas`")
+    return frame.lazy()
+
+
+def check_free(owner: str, names: Sequence[str], added: Sequence[str]) -> None:
+    if taken := [name for name in names if name in added]:
+        raise ValueError(f"{owner} has the columns {taken}, as the result will; rename them")
+
+
+def periods(frame: pl.LazyFrame, time: Column, every: str) -> tuple[pl.Expr, pl.Expr]:
+    """Give each row's time and the start of its period."""
+    times = column("time", time)
+    dtype = frame.select(times).collect_schema().dtypes()[0]
+    if dtype not in (pl.Date, pl.Datetime):
+        raise TypeError(
+            f"`time` has dtype {dtype}; give a Date or Datetime, as `str.to_datetime` makes of text"
+        )
+    # Hours are lost on a Date.
+    times = times.cast(pl.Datetime("ms")) if dtype == pl.Date else times
+    return times, times.dt.truncate(_options.duration("every", every))
+
+
 class Labelled(NamedTuple):
     """The inputs of a fit or diagnostic, and the roles of those after the label."""
 

@@ -2,14 +2,20 @@
 
 import enum
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import datetime, timezone
 from decimal import Decimal
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, get_args
 
 import polars as pl
+
+from polars_vennabers._typing import Strategy
+
+_MAX_BINS = 10_000
 
 
 def choice(option: str, value: object, choices: Any) -> str:
@@ -54,6 +60,17 @@ def fraction(option: str, value: object) -> float:
     return share
 
 
+def duration(option: str, value: object, allow_zero: bool = False) -> str:
+    fix = 'give a duration such as "12h", "90d" or "1mo"'
+    if not isinstance(value, str):
+        raise TypeError(f"`{option}` is {value!r}; {fix}")
+    if not re.fullmatch(r"(\d+(ns|us|ms|s|m|h|d|w|mo|q|y))+", value):
+        raise ValueError(f"`{option}` is {value!r}; {fix}, without a sign")
+    if not (allow_zero or re.search("[1-9]", value)):
+        raise ValueError(f"`{option}` is {value!r}; {fix}, longer than zero")
+    return value
+
+
 def name(option: str, value: Any) -> str:
     """Spell a label, class or fold as the text by which it is matched."""
     if isinstance(value, enum.Enum):
@@ -91,6 +108,19 @@ def keys(by: Any) -> list[str]:
     if not all(isinstance(column, str) for column in columns):
         raise TypeError(f"`by` is {by!r}; give the name of a column, or a list of names")
     return names("by", columns)
+
+
+def binning(bins: object, strategy: object) -> dict[str, object]:
+    strategy = choice("strategy", strategy, Strategy)
+    if isinstance(bins, str) or not isinstance(bins, Collection):
+        return {strategy: integer("bins", bins, high=_MAX_BINS)}
+    if strategy == "quantile":
+        raise ValueError('`bins` has the edges already; leave out `strategy="quantile"`')
+    integer("len(bins)", len(bins), high=_MAX_BINS + 1)
+    edges = [number("bins", edge) for edge in bins]
+    if not (edges[0] >= 0 and edges[-1] <= 1 and all(a < b for a, b in pairwise(edges))):
+        raise ValueError(f"`bins` is {bins!r}; give edges that rise, from 0 to 1")
+    return {"edges": edges}
 
 
 def moderation(m: object, epsilon: object, bounds: Any) -> dict[str, object]:

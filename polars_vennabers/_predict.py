@@ -133,9 +133,9 @@ def predict_cross(
 def steps(calibrator: Calibrators) -> pl.Expr:
     """List each calibrator's steps, for audit and export.
 
-    A score gets the bounds of the last step whose `score_from` it has reached. One-vs-one steps
-    are over `event / (event + non_event)` of the two classes' scores. An isotonic calibrator's
-    probability runs from `lower` at `score_from` to `upper` at the next step.
+    A score gets the bounds of the last step whose `score_from` it has reached. Within a step the
+    estimate is a straight line towards the next step's, or towards `upper` if that is less.
+    One-vs-one steps are over `event / (event + non_event)` of the two classes' scores.
 
     Parameters
     ----------
@@ -145,14 +145,14 @@ def steps(calibrator: Calibrators) -> pl.Expr:
     Returns
     -------
     Expr
-        A list of structs of `score_from`, `lower` and `upper`, with `event` and `non_event` as
-        they apply.
+        A list of structs of `score_from`, `lower`, `upper` and the default `probability` or
+        `prediction` at `score_from`. Multiclass has `event` and `non_event` for the estimate.
 
     Examples
     --------
     >>> rows = pl.DataFrame({"score": [1.0], "label": [1]})
     >>> rows.select(va.steps(va.fit("score", "label"))).item().struct.unnest().rows()
-    [(-inf, 0.0, 1.0), (1.0, 0.5, 1.0)]
+    [(-1.79...e+308, 0.0, 1.0, 0...), (1.0, 0.5, 1.0, 0...)]
     """
     if (frame := _frames.as_frame("calibrator", calibrator)) is not None:
         calibrator = frame[_frames.calibrator_column("calibrator", frame)]

@@ -19,9 +19,14 @@ FoldScores: TypeAlias = Column | Mapping[Any, Scores]
 Calibrators: TypeAlias = pl.DataFrame | pl.LazyFrame | pl.Series | pl.Expr | str
 Pooled: TypeAlias = pl.DataFrame | pl.Series
 Keys: TypeAlias = str | Sequence[str]
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Models: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
+Bins: TypeAlias = int | Sequence[float]
 Label: TypeAlias = str | int | float | bool
 
 Band: TypeAlias = Literal["consistency", "confidence"]
+Dialect: TypeAlias = Literal["duckdb", "sqlite", "postgres", "spark"]
+Strategy: TypeAlias = Literal["uniform", "quantile"]
 Loss: TypeAlias = Literal["log", "brier"]
 Merge: TypeAlias = Literal["weighted", "minimax", "midpoint"]
 Method: TypeAlias = Literal["ovo", "ovr"]

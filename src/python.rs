@@ -3,14 +3,17 @@
 use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use pyo3_polars::{PolarsAllocator, PySeries};
 use serde::de::DeserializeOwned;
 
 use crate::calibration::fit::moderation::Moderation;
-use crate::calibration::interrupt;
+use crate::calibration::kinds::{self, Line};
+use crate::calibration::width::Width;
+use crate::calibration::{interrupt, predict};
 use crate::plugin::fit::passes;
 use crate::plugin::input::calibrators::Signature;
-use crate::plugin::predict::frame;
+use crate::plugin::predict::{folds, frame};
 
 #[global_allocator]
 static ALLOCATOR: PolarsAllocator = PolarsAllocator::new();
@@ -18,8 +21,8 @@ static ALLOCATOR: PolarsAllocator = PolarsAllocator::new();
 pyo3::import_exception!(polars.exceptions, ComputeError);
 
 /// For what is wrong with an argument.
-fn bad_argument(error: PolarsError) -> PyErr {
-    match error {
+fn bad_argument(error: impl Into<PolarsError>) -> PyErr {
+    match error.into() {
         PolarsError::SchemaMismatch(message) => PyTypeError::new_err(message.to_string()),
         error => PyValueError::new_err(error.to_string()),
     }
@@ -97,6 +100,57 @@ mod _native {
     fn wrap_frame(py: Python, frame: PySeries, options: &[u8]) -> PyResult<PySeries> {
         let (options, known) = unpickle(options)?;
         py.detach(|| frame::wrap(&frame.0, &options, &known)).map(PySeries).map_err(bad_argument)
+    }
+
+    /// The names of the folds in the order that they are merged, and each row's position in it.
+    #[pyfunction]
+    fn number_folds(column: PySeries) -> PyResult<(Vec<String>, Vec<usize>)> {
+        folds::number_folds(&column.0).map_err(bad_argument)
+    }
+
+    /// Where each of the calibrators' folds is among those that scores were given for.
+    #[pyfunction]
+    fn match_folds(given: Vec<String>, folds: Vec<String>, is_text: bool) -> PyResult<Vec<usize>> {
+        folds::match_folds(&given, &folds, is_text).map_err(bad_argument)
+    }
+
+    #[pyclass(frozen)]
+    struct Scorer(predict::Scorer);
+
+    #[pymethods]
+    impl Scorer {
+        #[new]
+        fn new(payloads: Vec<Bound<PyBytes>>, options: &[u8]) -> PyResult<Self> {
+            let (kind, classes, merge): (String, Vec<String>, _) = unpickle(options)?;
+            let kind = kinds::Kind::named(&kind).ok_or_else(|| PyValueError::new_err(kind))?;
+            let payloads: Vec<&[u8]> = payloads.iter().map(|payload| payload.as_bytes()).collect();
+            predict::Scorer::new(kind, &classes, &payloads, merge).map(Self).map_err(bad_argument)
+        }
+
+        /// `bits` are those of the narrowest float that the scores came as.
+        fn predict(&self, scores: Vec<f64>, bits: u8) -> PyResult<Vec<f64>> {
+            let width = Width::ALL.into_iter().find(|&width| width as u8 == bits);
+            self.0.predict(scores, width.unwrap_or(Width::Double)).map_err(bad_argument)
+        }
+
+        #[getter]
+        fn multiplies_odds(&self) -> bool {
+            self.0.multiplies_odds()
+        }
+
+        fn bits(&self, fold: usize) -> u8 {
+            self.0.folds[fold].widths[0] as u8
+        }
+
+        /// The first `most` lines of a fold, each from the least Float64 score that falls on it.
+        fn lines(&self, fold: usize, most: usize) -> Vec<(f64, f64, f64, f64, f64, f64, bool)> {
+            let predictor = &self.0.folds[fold];
+            let values = |Line { span, intercept, slope, anchor, is_log_odds }| {
+                let from = predictor.widths[0].threshold(span.from);
+                (from, span.lower, span.upper, intercept, slope, anchor, is_log_odds)
+            };
+            predictor.lines().into_iter().take(most).map(values).collect()
+        }
     }
 
     #[pyclass]

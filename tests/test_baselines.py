@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import polars as pl
@@ -35,11 +36,9 @@ def test_isotonic_between_extreme_knots():
     rows = pl.DataFrame({"score": [-1e308, 1e308], "label": [0, 1]})
     new = pl.DataFrame({"score": [-math.inf, 0.0, math.inf, math.nan]})
     np.testing.assert_equal(probabilities(rows, new, va.fit_isotonic), [0, 0.5, 1, math.nan])
-    assert table(rows, va.steps(va.fit_isotonic("score", "label"))).rows() == [
-        (-math.inf, 0, 0),
-        (-1e308, 0, 1),
-        (1e308, 1, 1),
-    ]
+    steps = table(rows, va.steps(va.fit_isotonic("score", "label")))
+    assert steps[:, :3].rows() == [(-sys.float_info.max, 0, 0), (-1e308, 0, 1), (1e308, 1, 1)]
+    assert steps["probability"].to_list() == pytest.approx([0, 0, 1])
 
 
 @weights

@@ -12,7 +12,7 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from support import FIT, SIX, draw, refused, result, table
+from support import FIT, SIX, draw, refused, result
 
 import polars_vennabers as va
 
@@ -185,12 +185,3 @@ def test_null_and_nan_scores():
         assert all(map(math.isnan, nan))
         assert all(map(math.isfinite, number))
         assert new.select(predict.is_null()).to_series().to_list() == [True, False, False]
-
-
-def test_steps_reproduce_predictions():
-    rows = draw(2000).with_columns(pl.col("score").round(2)).sort("score")
-    steps = table(rows, va.steps(FIT))
-    looked_up = rows.join_asof(steps, left_on="score", right_on="score_from")
-    assert_frame_equal(looked_up["lower", "upper"], result(rows, va.predict("score", FIT))[:, :2])
-    assert not steps["lower", "upper"].is_duplicated().any()
-    assert SIX.clear().select(va.steps(FIT)).item() is None

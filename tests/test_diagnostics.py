@@ -159,3 +159,25 @@ def test_bands_are_seeded_and_cover_a_calibrated_curve():
     inside = pl.col("estimate").is_between("band_lower", "band_upper").mean()
     assert curve(rows, 1).select(inside).item() > 0.75
     assert curve(draw(3000), 1).select(inside).item() < 0.35
+
+
+def test_chosen_edges():
+    rows = pl.DataFrame({"p": [0.0, 0.01, 0.05, 0.7, 1.0], "label": [0, 0, 1, 1, 1]})
+    for edges in ([0, 0.01, 0.7, 1], np.array([0.01, 0.7])):
+        for dtype in (pl.Float64, pl.Float32):
+            found = table(rows.cast({"p": dtype}), va.reliability("p", "label", bins=edges))
+            assert found["event_rate", "count"].rows() == [(0, 1), (0.5, 2), (1, 2)]
+    error = rows.select(va.calibration_error("p", "label", bins=[0.5])).item()
+    assert error == pytest.approx((0.94 + 0.3) / 5)
+    for edges in ([0.5, 0.2], [0, 50, 100], [float("nan")]):
+        with refused("edges that rise"):
+            va.reliability("p", "label", bins=edges)
+
+
+@weights
+def test_quantile_bins_hold_equal_weight_and_keep_ties_together(weight):
+    bins = va.reliability("score", "label", bins=8, strategy="quantile", weight=weight)
+    counts = table(ROWS.with_columns(pl.col("score") ** 9), bins)["count"]
+    np.testing.assert_allclose(counts, [counts.mean()] * 8, rtol=0.02)
+    tied = ROWS.with_columns(score=(pl.col("score") > 0.9) / 2)
+    assert table(tied, bins)["mean_probability"].to_list() == [0, 0.5]

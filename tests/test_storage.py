@@ -101,7 +101,8 @@ def test_the_layout_is_as_documented():
     assert struct.unpack_from("<4sHBIB", payload) == (b"VNAB", 2, 1, 1, 64)
     (count,) = struct.unpack_from("<I", payload, 12)
     lower = table(SIX, va.steps(FIT)).unique("lower", keep="first", maintain_order=True)
-    assert list(struct.iter_unpack("<dd", payload[16 : 16 + 16 * count])) == lower[:, :2].rows()
+    stored = list(struct.iter_unpack("<dd", payload[16 : 16 + 16 * count]))
+    assert stored == [(-float("inf"), 0), *lower[1:, :2].rows()]
 
 
 def with_payload(payload):

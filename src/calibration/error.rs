@@ -22,6 +22,14 @@ pub enum Error {
          (`check_direction=False` fits them as they are)"
     )]
     Falling { of: String, errors: f64 },
+    #[error(
+        "found {found} score(s), but the calibrator takes {needed}; give one for each fold and class"
+    )]
+    ScoreCount { found: usize, needed: usize },
+    #[error(
+        "the score is {found}, but the calibrator was fitted on {fitted} scores, whose ties it would miss; fit on {found}"
+    )]
+    NarrowScore { found: String, fitted: String },
     #[error("interrupted by Ctrl-C")]
     Interrupted,
     #[error("the result for {0} rows does not fit in memory; sink it from a lazy query")]

@@ -99,6 +99,13 @@ impl Rows<'_> {
         };
         self.sorted(heaviest).chunk_by_mut(Case::ties).map(pool).collect()
     }
+
+    /// The same with weights as they were given.
+    pub(super) fn pooled_totals(&self) -> Vec<Point> {
+        let totals: Vec<f64> = (0..self.len()).map(|row| self.weights.total(row)).collect();
+        Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..*self }
+            .pooled(Heaviest::EQUAL)
+    }
 }
 
 /// Rows with a score for each class. A label is the position of its class.

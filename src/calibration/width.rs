@@ -1,5 +1,7 @@
 //! The precision of scores.
 
+use super::float::{from_key, to_key};
+
 /// The precision of a score column. A score only ties with one of the same precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
@@ -41,11 +43,61 @@ impl Width {
         if self == Self::Integer { "integer".into() } else { format!("Float{}", self as u8) }
     }
 
+    /// The least Float64 that rounds to `edge` or more.
+    pub fn threshold(self, edge: f64) -> f64 {
+        if self.round(edge) >= edge && self.round(edge.next_down()) < edge {
+            return edge;
+        }
+        let (mut low, mut high) = (to_key(f64::NEG_INFINITY), to_key(f64::INFINITY));
+        while low < high {
+            let middle = (low >> 1) + (high >> 1) + (low & high & 1);
+            match self.round(from_key(middle)) >= edge {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        from_key(low)
+    }
+
+    /// The least finite score of this width that reaches `edge`, if there is one.
+    pub fn first_from(self, edge: f64) -> Option<f64> {
+        Some(self.round(self.threshold(edge.max(f64::MIN))) + 0.0).filter(|first| first.is_finite())
+    }
+
     pub fn round(self, score: f64) -> f64 {
         match self {
             Self::Half => half::f16::from_f64(score).to_f64(),
             Self::Single => f64::from(score as f32),
             Self::Integer | Self::Double => score,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::calibration::testing::config;
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn a_threshold_parts_the_scores_that_reach_an_edge(edge in prop_oneof![any::<f64>(), -2.0..2.0]) {
+            for width in Width::ALL {
+                let threshold = width.threshold(edge);
+                prop_assert!(width.round(threshold) >= edge && width.round(threshold.next_down()) < edge);
+            }
+        }
+    }
+
+    #[test]
+    fn first_scores_are_finite_and_of_the_width() {
+        assert_eq!(Width::Double.first_from(f64::NEG_INFINITY), Some(f64::MIN));
+        assert_eq!(Width::Single.first_from(f64::NEG_INFINITY), Some(f32::MIN.into()));
+        assert_eq!(Width::Single.first_from(0.25f64.next_up()), Some(0.25f32.next_up().into()));
+        assert_eq!(Width::Half.first_from(2048.5), Some(2050.0));
+        assert_eq!(Width::Half.first_from(65505.0), None);
     }
 }

@@ -88,6 +88,14 @@ impl<'a> Payload<'a> {
         ensure(xxh3_64(checked) == self.checksum, "its checksum does not match")
     }
 
+    /// Decodes a payload that sits in a struct of this kind and these classes.
+    pub fn open(&self, kind: &Kind, classes: &[String]) -> Result<Calibrator> {
+        let calibrator = Some(self.decode()?).filter(|found| found.kind == kind);
+        let calibrator = calibrator.and_then(|found| found.with_classes(classes));
+        calibrator
+            .ok_or(Error::Damaged("its kind or classes are not those of the fields beside it"))
+    }
+
     pub fn decode(&self) -> Result<Calibrator> {
         self.verify()?;
         let mut reader = Reader { rest: self.body, has_guides: self.has_guides };

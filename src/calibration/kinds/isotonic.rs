@@ -1,7 +1,7 @@
 //! Plain isotonic regression, as a baseline.
 
 use super::codec::Writer;
-use super::{Fit, FitOptions, Fitted, Kind, Map, Shape, Summary, Value};
+use super::{Fit, FitOptions, Fitted, Kind, Line, Map, Shape, Summary, Value};
 use crate::calibration::Result;
 use crate::calibration::fit::binary::Survey;
 use crate::calibration::fit::blocks::blocks;
@@ -59,6 +59,27 @@ impl Map for Isotonic {
             upper: end.value,
         };
         vec![starts.zip(ends).map(span).collect()]
+    }
+
+    fn lines(&self) -> Vec<Line> {
+        let mut spans = self.steps().concat();
+        // A knot at minus infinity holds for that score alone.
+        if spans.get(1).is_some_and(|next| next.from > f64::MIN) {
+            spans.insert(1, Span { from: f64::MIN, ..spans[0] });
+        }
+        let line = |(at, &span): (usize, &Span)| {
+            let to = spans.get(at + 1).map_or(f64::INFINITY, |next| next.from);
+            // From zero, no distance overflows.
+            let anchor = if span.from < 0.0 && to > 0.0 { 0.0 } else { span.from };
+            let (start, end) = (self.at(span.from), self.at(to));
+            match (end - start) / (to / 2.0 - span.from / 2.0) / 2.0 {
+                slope if slope > 0.0 && span.from.next_up() < to => {
+                    Line { span, intercept: self.at(anchor), slope, anchor, is_log_odds: false }
+                }
+                _ => Line { span, intercept: start, slope: 0.0, anchor: 0.0, is_log_odds: false },
+            }
+        };
+        spans.iter().enumerate().map(line).collect()
     }
 
     fn at(&self, score: f64) -> f64 {

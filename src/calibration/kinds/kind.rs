@@ -118,6 +118,16 @@ pub enum Shape {
     Curve,
 }
 
+/// From a score on, the value is `intercept + slope * (score - anchor)`, or its logistic.
+#[derive(Debug, Clone, Copy)]
+pub struct Line {
+    pub span: Span,
+    pub intercept: f64,
+    pub slope: f64,
+    pub anchor: f64,
+    pub is_log_odds: bool,
+}
+
 /// The fitted part of a calibrator.
 pub trait Map: Debug + Send + Sync {
     /// Writes what [`Kind::read`] reads.
@@ -145,6 +155,11 @@ pub trait Map: Debug + Send + Sync {
     /// The value of a [`Shape::Curve`].
     fn at(&self, _score: f64) -> f64 {
         f64::NAN
+    }
+
+    /// A [`Shape::Curve`] for export.
+    fn lines(&self) -> Vec<Line> {
+        Vec::new()
     }
 
     /// Each table as `steps` exports it.

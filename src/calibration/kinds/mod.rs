@@ -12,7 +12,7 @@ mod platt;
 mod regression;
 
 pub use calibrator::{Calibrator, Payload};
-pub use kind::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
+pub use kind::{Fit, FitOptions, Fitted, Kind, Line, Map, Refusal, Shape, Summary, Value};
 
 pub static ALL: &[&Kind] = &[
     &binary::KIND,

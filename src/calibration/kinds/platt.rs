@@ -1,7 +1,8 @@
 //! Platt scaling, as a baseline: a logistic curve through the scores.
 
 use super::codec::{Reader, Writer, ensure};
-use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Shape, Summary, Value};
+use super::{Fit, FitOptions, Fitted, Kind, Line, Map, Refusal, Shape, Summary, Value};
+use crate::calibration::fit::steps::Span;
 use crate::calibration::rows::{Point, Rows};
 use crate::calibration::weights::Balance;
 use crate::calibration::{Result, interrupt};
@@ -30,6 +31,7 @@ pub static KIND: Kind = Kind {
 };
 
 const MAX_ITERATIONS: usize = 200;
+const MAX_LOG_ODDS: f64 = 700.0;
 
 /// `logistic(slope * (score - centre) / radius + intercept)`, which neither overflows nor cancels
 /// for scores of any scale.
@@ -87,6 +89,28 @@ fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
 impl Map for Platt {
     fn write(&self, body: &mut Writer) {
         body.numbers(&[self.centre, self.radius, self.slope, self.intercept]);
+    }
+
+    /// Level beyond the log odds at which `exp` overflows.
+    fn lines(&self) -> Vec<Line> {
+        let slope = self.slope / self.radius;
+        let line = |from, intercept, slope| Line {
+            span: Span { from, lower: 0.0, upper: 1.0 },
+            intercept,
+            slope,
+            anchor: self.centre,
+            is_log_odds: true,
+        };
+        if slope == 0.0 {
+            return vec![line(f64::NEG_INFINITY, self.intercept, 0.0)];
+        }
+        let last = MAX_LOG_ODDS.copysign(slope);
+        let score = |z: f64| (self.centre + (z - self.intercept) / slope).clamp(f64::MIN, f64::MAX);
+        vec![
+            line(f64::NEG_INFINITY, -last, 0.0),
+            line(score(-last).next_up(), self.intercept, slope),
+            line(score(last).next_up(), last, 0.0),
+        ]
     }
 
     fn at(&self, score: f64) -> f64 {

@@ -73,6 +73,10 @@ impl Index {
         })
     }
 
+    pub fn edges(&self) -> &[f64] {
+        self.tree.edges()
+    }
+
     /// Roughly the bytes that it occupies once its cells are built.
     pub fn heap_size(&self) -> usize {
         2 * size_of_val(self.tree.padded_edges())

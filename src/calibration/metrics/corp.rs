@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use super::Loss;
 use crate::calibration::fit::blocks::blocks;
 use crate::calibration::rows::{MIN_PARALLEL_FIT, Rows};
-use crate::calibration::weights::{Heaviest, Weights};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct CurvePoint {
@@ -17,10 +16,8 @@ pub struct CurvePoint {
 /// The isotonic fit of the labels at each distinct probability.
 pub fn curve(rows: Rows) -> Vec<CurvePoint> {
     let blocks = blocks(rows);
-    let totals: Vec<f64> = (0..rows.len()).map(|row| rows.weights.total(row)).collect();
-    let rows = Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..rows };
     let mut block = 0;
-    let points = rows.pooled(Heaviest::EQUAL).into_iter().map(|point| {
+    let points = rows.pooled_totals().into_iter().map(|point| {
         block += usize::from(point.score > blocks[block].high);
         CurvePoint { probability: point.score, estimate: blocks[block].rate, weight: point.weight }
     });

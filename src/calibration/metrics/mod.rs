@@ -2,6 +2,7 @@
 
 pub mod bands;
 pub mod corp;
+pub mod cumulative;
 pub mod reliability;
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]

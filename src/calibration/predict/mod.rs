@@ -11,7 +11,9 @@ mod merge;
 mod models;
 mod output;
 mod predictor;
+mod scorer;
 mod sink;
+mod steps;
 mod task;
 
 pub use cache::Cache;
@@ -19,4 +21,6 @@ pub use merge::Merge;
 pub use models::{Model, Models};
 pub use output::{Output, Piece, Written};
 pub use predictor::{Predictor, Style};
+pub use scorer::Scorer;
+pub use steps::{Step, steps};
 pub use task::Task;

@@ -5,7 +5,7 @@ use super::estimate::{Entry, path};
 use super::merge::{Merge, odds_factor};
 use crate::calibration::fit::guide::{Guide, Scaling};
 use crate::calibration::fit::steps::{Bounds, Span};
-use crate::calibration::kinds::{Calibrator, Map, Shape};
+use crate::calibration::kinds::{Calibrator, Line, Map, Shape};
 use crate::calibration::lookup::Index;
 use crate::calibration::width::Width;
 
@@ -120,6 +120,21 @@ impl Predictor {
     /// The probability under a baseline, which has a curve in place of tables.
     pub(super) fn curve_at(&self, score: f64) -> f64 {
         if let Rule::Curve(curve) = &self.rule { curve.at(score) } else { f64::NAN }
+    }
+
+    /// The pieces of a predictor of one score, in order.
+    pub fn lines(&self) -> Vec<Line> {
+        let Rule::Table(Table { index, entries }) = &self.rule else {
+            return if let Rule::Curve(curve) = &self.rule { curve.lines() } else { Vec::new() };
+        };
+        let line = |(&from, &Entry([lower, upper, intercept, slope]))| Line {
+            span: Span { from, lower, upper },
+            intercept,
+            slope,
+            anchor: 0.0,
+            is_log_odds: false,
+        };
+        [f64::NEG_INFINITY].iter().chain(index.edges()).zip(entries).map(line).collect()
     }
 
     /// Roughly the bytes that it occupies.

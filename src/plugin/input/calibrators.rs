@@ -3,8 +3,7 @@
 use polars::prelude::*;
 
 use super::names;
-use crate::calibration::Error;
-use crate::calibration::kinds::{self, Calibrator, Kind, Payload, Summary};
+use crate::calibration::kinds::{self, Kind, Summary};
 
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Signature {
@@ -29,14 +28,6 @@ impl Signature {
             .chain(self.kind.summary.iter().map(field))
             .chain([payload])
             .collect()
-    }
-
-    /// Decodes a payload that sits in a struct of this signature.
-    pub fn open(&self, payload: &Payload) -> PolarsResult<Calibrator> {
-        let calibrator = Some(payload.decode()?).filter(|found| found.kind == self.kind);
-        let calibrator = calibrator.and_then(|found| found.with_classes(&self.classes));
-        Ok(calibrator
-            .ok_or(Error::Damaged("its kind or classes are not those of the fields beside it"))?)
     }
 
     pub fn of(calibrator: &Field) -> PolarsResult<Self> {

@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use super::forecasts::{Common, Forecasts};
 use super::table;
-use crate::calibration::metrics::reliability::{bins, mean_gap};
+use crate::calibration::metrics::reliability::{Binning, bins, mean_gap};
 use crate::plugin::input::nested::fields_of;
 
 const FIELDS: [&str; 3] = ["mean_probability", "event_rate", "count"];
 
 #[derive(Deserialize)]
 struct Options {
-    bins: usize,
+    bins: Binning,
     common: Common,
 }
 
@@ -25,7 +25,7 @@ fn reliability_field(inputs: &[Field], options: Options) -> PolarsResult<Field> 
 fn reliability(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
     let groups = forecasts.map(|rows, width| {
-        let bins = bins(rows, width, kwargs.bins).into_iter();
+        let bins = bins(rows, width, &kwargs.bins).into_iter();
         bins.map(|bin| [bin.mean_probability, bin.event_rate, bin.weight]).collect()
     })?;
     table::column(&reliability_field(&fields_of(inputs), kwargs)?, &forecasts.classes, &groups)
@@ -39,7 +39,7 @@ fn calibration_error_field(inputs: &[Field], options: Options) -> PolarsResult<F
 #[polars_expr(output_type_func_with_kwargs=calibration_error_field)]
 fn calibration_error(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let groups = Forecasts::of_groups(inputs, &kwargs.common)?
-        .map(|rows, width| bins(rows, width, kwargs.bins))?;
+        .map(|rows, width| bins(rows, width, &kwargs.bins))?;
     let errors = groups.into_iter().map(|classes| Some(mean_gap(&classes?.concat())));
     Ok(errors.collect::<Series>().with_name(inputs[0].name().clone()))
 }

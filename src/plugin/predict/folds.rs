@@ -28,6 +28,12 @@ pub fn number_folds(column: &Series) -> PolarsResult<(Vec<String>, Vec<usize>)> 
     Ok((folds, rows))
 }
 
+/// Where each of the calibrators' `folds` is among the names that scores were `given` under.
+pub fn match_folds(given: &[String], folds: &[String], is_text: bool) -> PolarsResult<Vec<usize>> {
+    let given: Vec<String> = given.iter().map(|fold| names::fold_name(fold, is_text)).collect();
+    names::positions("folds", &given, folds)
+}
+
 pub fn check_fold_count(folds: &[String]) -> PolarsResult<()> {
     polars_ensure!(
         folds.len() >= 2,

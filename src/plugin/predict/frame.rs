@@ -11,6 +11,7 @@ use pyo3_polars::export::polars_arrow::array::{BinaryViewArray, View};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::folds::match_folds;
 use super::load;
 use super::model_set::ModelSet;
 use super::options::{Options, PredictorOptions};
@@ -88,9 +89,7 @@ pub fn wrap(frame: &Series, options: &Options, known: &Known) -> PolarsResult<Se
 
     let set = load::frame(token, || Ok(frame.clone()), &predictor)?;
     if let Some(folds) = &known.folds {
-        let is_text = names::is_text(&fields[1].dtype);
-        let folds: Vec<String> = folds.iter().map(|fold| names::fold_name(fold, is_text)).collect();
-        names::positions("folds", &folds, &set.folds)?;
+        match_folds(folds, &set.folds, names::is_text(&fields[1].dtype))?;
     }
     polars_ensure!(
         options.has_fallback || frame.is_empty() || set.examples().next().is_some(),

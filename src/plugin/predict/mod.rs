@@ -4,7 +4,7 @@
 //! a [`model_set`], and the [`expression`] matches rows to its models and writes the [`result`].
 
 mod expression;
-mod folds;
+pub mod folds;
 pub mod frame;
 mod load;
 mod model_set;

@@ -13,6 +13,7 @@ use super::options::PredictorOptions;
 use crate::calibration::kinds::Payload;
 use crate::calibration::predict::{Cache, Merge, Predictor};
 use crate::plugin::THREAD_POOL;
+use crate::plugin::input::calibrators::Signature;
 
 /// By the hashes of the payload and of the options, the merger, and the number of folds.
 static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> = LazyLock::new(Cache::new);
@@ -92,7 +93,8 @@ impl Wanted<'_> {
     }
 
     fn predictor(&self, fold: &Payload, merge: Merge) -> PolarsResult<Arc<Predictor>> {
-        Ok(Arc::new(Predictor::new(self.options.signature.open(fold)?, merge, self.folds)))
+        let Signature { kind, classes } = &self.options.signature;
+        Ok(Arc::new(Predictor::new(fold.open(kind, classes)?, merge, self.folds)))
     }
 
     fn cached(

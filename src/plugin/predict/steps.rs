@@ -4,17 +4,22 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 
 use super::result::{table_columns, table_fields};
-use crate::calibration::fit::steps::Span;
 use crate::calibration::kinds::Payload;
+use crate::calibration::predict::{self, Step};
 use crate::plugin::input::calibrators::{Signature, payloads};
 use crate::plugin::output::{float_fields, floats, list_of, list_of_structs, struct_of};
+
+fn names(Signature { kind, .. }: &Signature) -> Vec<&'static str> {
+    let estimate = kind.result.last().filter(|_| !kind.is_multiclass());
+    ["score_from", "lower", "upper"].iter().chain(estimate).copied().collect()
+}
 
 fn steps_field(inputs: &[Field]) -> PolarsResult<Field> {
     let signature = Signature::of(&inputs[0])?;
     if let Some(fix) = signature.kind.without_steps {
         polars_bail!(SchemaMismatch: "a {} calibrator has no steps; {fix}", signature.kind.name);
     }
-    let fields = [float_fields(&["score_from", "lower", "upper"]), table_fields(&signature)];
+    let fields = [float_fields(&names(&signature)), table_fields(&signature)];
     Ok(Field::new(inputs[0].name.clone(), list_of_structs(fields.concat())))
 }
 
@@ -22,23 +27,20 @@ fn steps_field(inputs: &[Field]) -> PolarsResult<Field> {
 fn steps(inputs: &[Series]) -> PolarsResult<Series> {
     let signature = Signature::of(&inputs[0].field())?;
     let payloads = payloads(&inputs[0])?;
-    let (mut spans, mut lengths) = (Vec::<(usize, Span)>::new(), Vec::new());
+    let (mut steps, mut lengths) = (Vec::new(), Vec::new());
     for payload in payloads.iter() {
-        let start = spans.len();
+        let start = steps.len();
         if let Some(payload) = payload {
-            let tables = signature.open(&Payload::new(payload)?)?.map.steps();
-            for (table, steps) in tables.into_iter().enumerate() {
-                spans.extend(steps.into_iter().map(|span| (table, span)));
-            }
+            steps.extend(predict::steps(
+                Payload::new(payload)?.open(signature.kind, &signature.classes)?,
+            ));
         }
-        lengths.push(spans.len() - start);
+        lengths.push(steps.len() - start);
     }
-    let mut fields = vec![
-        floats("score_from", spans.iter().map(|(_, span)| span.from)),
-        floats("lower", spans.iter().map(|(_, span)| span.lower)),
-        floats("upper", spans.iter().map(|(_, span)| span.upper)),
-    ];
-    fields.extend(table_columns(&signature, spans.iter().map(|&(table, _)| table))?);
+    let values = |Step { span, value, .. }: &Step| [span.from, span.lower, span.upper, *value];
+    let field = |(at, name)| floats(name, steps.iter().map(|step| values(step)[at]));
+    let mut fields: Vec<Series> = names(&signature).into_iter().enumerate().map(field).collect();
+    fields.extend(table_columns(&signature, steps.iter().map(|step| step.table))?);
     let lists = list_of(inputs[0].name(), &struct_of("", &fields)?, lengths.into_iter())?;
     Ok(lists.with_validity(payloads.rechunk_validity()))
 }

@@ -1,0 +1,53 @@
+//! A calibrator as a table that survives text formats and other languages.
+
+use super::{Merge, Predictor};
+use crate::calibration::fit::steps::Span;
+use crate::calibration::kinds::{Calibrator, Line, Shape};
+use crate::calibration::width::Width;
+
+pub struct Step {
+    pub table: usize,
+    /// It starts at a finite score of the calibrator's width.
+    pub span: Span,
+    /// The default estimate there; for several classes, which have none for one score, NaN.
+    pub value: f64,
+}
+
+pub fn steps(calibrator: Calibrator) -> Vec<Step> {
+    let (kind, widths) = (calibrator.kind, calibrator.widths.clone());
+    let takes_scores = kind.shape != Shape::Pairs && !calibrator.map.takes_logits();
+    let tables: Vec<Vec<Line>> = if kind.is_multiclass() {
+        let line =
+            |span| Line { span, intercept: f64::NAN, slope: 0.0, anchor: 0.0, is_log_odds: false };
+        calibrator
+            .map
+            .steps()
+            .into_iter()
+            .map(|spans| spans.into_iter().map(line).collect())
+            .collect()
+    } else {
+        let merge = Merge::default_for(kind, calibrator.map.guide().is_some());
+        vec![Predictor::new(calibrator, merge, 1).lines()]
+    };
+
+    let mut steps: Vec<Step> = Vec::new();
+    for (table, lines) in tables.into_iter().enumerate() {
+        let width = if takes_scores { widths[table] } else { Width::Double };
+        for Line { span, intercept, slope, anchor, .. } in lines {
+            let Some(from) = width.first_from(span.from) else { continue };
+            // No score of this width falls in the step before.
+            steps.pop_if(|last| last.table == table && last.span.from == from);
+            let value = if slope == 0.0 || from == anchor {
+                intercept
+            } else {
+                intercept + slope * (from - anchor)
+            };
+            steps.push(Step {
+                table,
+                span: Span { from, ..span },
+                value: value.clamp(span.lower, span.upper),
+            });
+        }
+    }
+    steps
+}
