@@ -3,6 +3,7 @@
 Importing the package registers the ``venn_abers`` namespace on expressions.
 """
 
+from polars_vennabers._compare import compare
 from polars_vennabers._diagnostics import (
     brier_score,
     calibration_error,
@@ -25,6 +26,7 @@ __all__ = [
     "brier_score",
     "calibration_error",
     "calibration_test",
+    "compare",
     "corp",
     "corp_decomposition",
     "fit",
