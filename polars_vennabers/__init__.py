@@ -3,6 +3,7 @@
 Importing the package registers the ``venn_abers`` namespace on expressions.
 """
 
+from polars_vennabers._backtest import backtest
 from polars_vennabers._compare import compare
 from polars_vennabers._diagnostics import (
     brier_score,
@@ -23,6 +24,7 @@ __version__: str = VERSION
 
 __all__ = [
     "VennAbersNamespace",
+    "backtest",
     "brier_score",
     "calibration_error",
     "calibration_test",

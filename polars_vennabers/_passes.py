@@ -8,14 +8,13 @@ from typing import NoReturn
 import polars as pl
 from tqdm import tqdm
 
-from polars_vennabers import _native, _options
+from polars_vennabers import _inputs, _native, _options
 from polars_vennabers._typing import Keys
 
 
 def key_names(by: Keys | None) -> list[str]:
     keys = _options.keys(by)
-    if "calibrator" in keys:
-        raise ValueError("`by` names 'calibrator', which the result also has; rename that column")
+    _inputs.check_free("`by`", keys, ["calibrator"])
     return keys
 
 
