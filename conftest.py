@@ -29,7 +29,7 @@ def leave_scratch_folder(namespace):
 
 docstrings = Sybil(
     [rest.DocTestParser(FLAGS)],
-    pattern="polars_vennabers/_*.py",
+    patterns=["polars_vennabers/_*.py", "polars_vennabers/_export/*.py"],
     setup=lambda namespace: namespace.update(pl=pl, va=va),
 )
 pages = Sybil(

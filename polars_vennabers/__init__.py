@@ -14,6 +14,7 @@ from polars_vennabers._diagnostics import (
     log_loss,
     reliability,
 )
+from polars_vennabers._export import Scorer, scorer, to_sql
 from polars_vennabers._fit import fit, fit_isotonic, fit_multiclass, fit_platt, fit_regression
 from polars_vennabers._namespace import VennAbersNamespace
 from polars_vennabers._native import VERSION
@@ -23,6 +24,7 @@ from polars_vennabers._streaming import fit_streaming
 __version__: str = VERSION
 
 __all__ = [
+    "Scorer",
     "VennAbersNamespace",
     "backtest",
     "brier_score",
@@ -42,5 +44,7 @@ __all__ = [
     "predict",
     "predict_cross",
     "reliability",
+    "scorer",
     "steps",
+    "to_sql",
 ]

@@ -10,7 +10,7 @@ def required(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"polars_vennabers.{extra} needs {error.name}; "
+            f"this part of polars_vennabers needs {error.name}; "
             f'install it with: pip install "polars-vennabers[{extra}]"',
             name=error.name,
         ) from error

@@ -1,13 +1,11 @@
 import datetime as dt
-import os
-import shutil
-import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from pyspark.sql import SparkSession, functions
+from pyspark.sql import functions
+from spark_support import needs_java, start_spark
 from support import CLASSES, FIT, draw, draw_pets, refused
 from sybil import Sybil
 from sybil.parsers.markdown import PythonCodeBlockParser
@@ -15,9 +13,7 @@ from sybil.parsers.markdown import PythonCodeBlockParser
 import polars_vennabers as va
 from polars_vennabers import spark as vs
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("java") or os.environ.get("CI")), reason="Spark needs Java, which is missing"
-)
+pytestmark = needs_java
 
 ROWS = (
     draw(3000)
@@ -37,18 +33,7 @@ ROWS = (
 
 @pytest.fixture(scope="module", params=["classic", "connect"])
 def spark(request):
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.session.timeZone": "Asia/Tokyo",
-    }
-    builder = SparkSession.builder.config(map=settings)
-    start = builder.master if request.param == "classic" else builder.remote
-    session = start("local[2]").getOrCreate()
+    session = start_spark(request.param)
     assert ("connect" in type(session).__module__) == (request.param == "connect")
     yield session
     session.stop()

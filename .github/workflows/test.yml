@@ -45,4 +45,4 @@ jobs:
       - run: cargo test --locked --no-default-features
       - run: python -m pip install "pip>=25.1"
       - run: python -m pip install --editable . --group test
-      - run: python -m pytest --ignore tests/test_spark.py
+      - run: python -m pytest -k "not spark"

@@ -1,0 +1,75 @@
+"""How each SQL engine spells names and values."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+
+from polars_vennabers import _extras
+
+with _extras.required("sql"):
+    from sqlglot import exp
+
+_MAX_SHIFT = 62
+
+
+class Spelling:
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+        self.least, self.greatest = ("MIN", "MAX") if dialect == "sqlite" else ("LEAST", "GREATEST")
+        self._double, self._text = (
+            exp.DataType.build(kind).sql(dialect) for kind in ("double", "text")
+        )
+
+    def name(self, name: str) -> str:
+        if not name or "\0" in name or (self.dialect == "spark" and "${" in name):
+            raise ValueError(f"{self.dialect} cannot quote the name {name!r}; rename it")
+        return exp.to_identifier(name, quoted=True).sql(self.dialect)
+
+    def double(self, value: str) -> str:
+        return f"CAST({value} AS {self._double})"
+
+    def text(self, value: str) -> str:
+        return f"CAST({value} AS {self._text})"
+
+    def number(self, value: float) -> str:
+        """Spell a float so that the engine reads every bit of it."""
+        if self.dialect != "sqlite":
+            # Without an exponent it would be read as a decimal.
+            return repr(value) if "e" in repr(value) else f"{value!r}e0"
+        # SQLite misreads the last digit of some decimals, but it scales by powers of two exactly.
+        fraction, exponent = math.frexp(value)
+        digits, scale = fraction.as_integer_ratio()
+        shift = exponent - scale.bit_length() + 1
+        whole, rest = divmod(abs(shift), _MAX_SHIFT)
+        factors = [str(1 << bits) for bits in [_MAX_SHIFT] * whole + [rest] if bits]
+        return ("*" if shift > 0 else "/").join([f"{digits}.0", *factors])
+
+    def constant(self, value: float) -> str:
+        return self.double(self.number(value))
+
+    def key(self, value: object) -> str:
+        if isinstance(value, float) and math.isfinite(value):
+            return self.number(value)
+        is_plain = isinstance(value, str | int | date) and not isinstance(value, datetime)
+        if not is_plain or "\0" in str(value):
+            raise TypeError(
+                f"SQL engines differ on a key such as {value!r}; "
+                "use text without NUL, finite numbers, Booleans or dates"
+            )
+        literal = exp.convert(value).sql(self.dialect)
+        # Spark would substitute a variable, even within quotes.
+        return literal.replace("${", "$\\u007B") if self.dialect == "spark" else literal
+
+    def is_number(self, column: str) -> str:
+        # SQLite keeps any text in any column, and would cast it to 0.
+        if self.dialect == "sqlite":
+            return f"CAST({column} AS NUMERIC) = {column}"
+        return f"{column} IS NOT NULL"
+
+    def is_nan(self, value: str) -> str | None:
+        spelt = {"sqlite": None, "postgres": f"{value} = 'NaN'"}
+        return spelt.get(self.dialect, f"ISNAN({value})")
+
+    def table(self, name: str, columns: Iterable[str], rows: Iterable[Sequence[str]]) -> str:
+        listed = ",\n".join(f"  ({', '.join(row)})" for row in rows)
+        return f"{name} ({', '.join(columns)}) AS (VALUES\n{listed}\n)"

@@ -1,0 +1,74 @@
+"""The arithmetic of `predict`, as SQL."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from polars_vennabers._export.dialect import Spelling
+
+
+class Step(NamedTuple):
+    """Within a step the value is `intercept + slope * (score - anchor)`, or its logistic."""
+
+    lower: float
+    upper: float
+    intercept: float
+    slope: float
+    anchor: float
+    splitter: float
+    is_odds: float
+
+
+class Fold(NamedTuple):
+    """The SQL of a fold's score, and of each field of its step."""
+
+    score: str
+    step: dict[str, str]
+
+
+def splitter(bits: int) -> float:
+    """Give Veltkamp's factor, which rounds to a narrow float on engines that have none."""
+    return {16: 2.0**42 + 1, 32: 2.0**29 + 1}.get(bits, 1.0)
+
+
+def value(sql: "Spelling", fold: Fold, is_log_odds: bool) -> str:
+    score, step, zero = fold.score, fold.step, sql.constant(0.0)
+    if step["slope"] == zero:
+        line = step["intercept"]
+    else:
+        if step["splitter"] != sql.constant(1.0):
+            scaled = f"{score} * {step['splitter']}"
+            score = f"({scaled} - ({scaled} - {score}))"
+        if step["anchor"] != zero:
+            score = f"({score} - {step['anchor']})"
+        # A level step may reach infinity, and PostgreSQL refuses a product that underflows.
+        is_level = f"{step['slope']} = 0 OR ABS({score}) < 1e-200 AND ABS({step['slope']}) < 1e100"
+        rise = f"CASE WHEN {is_level} THEN 0 ELSE {step['slope']} * {score} END"
+        line = f"({step['intercept']} + {rise})"
+    return f"1 / (1 + EXP(-{line}))" if is_log_odds else line
+
+
+def merged(sql: "Spelling", kind: str, folds: Sequence[Fold], values: Sequence[str]) -> list[str]:
+    """Give the lower bound, the upper bound and the value over all folds."""
+    lowers, uppers = ([fold.step[bound] for fold in folds] for bound in ("lower", "upper"))
+    if len(folds) == 1:
+        return [lowers[0], uppers[0], values[0]]
+    mean = f"({' + '.join(values)}) / {len(folds)}"
+    if kind == "regression":
+        lower, upper = _exact_mean(sql, lowers), _exact_mean(sql, uppers)
+    else:
+        lower, upper = f"{sql.least}({', '.join(lowers)})", f"{sql.greatest}({', '.join(uppers)})"
+    if (is_odds := folds[0].step["is_odds"]) != sql.constant(0.0):
+        mean = f"CASE WHEN {is_odds} = 1 THEN 1 / (1 + {' * '.join(values)}) ELSE {mean} END"
+    return [lower, upper, f"{sql.least}({sql.greatest}({mean}, {lower}), {upper})"]
+
+
+def _exact_mean(sql: "Spelling", terms: Sequence[str]) -> str:
+    """Add what each addition rounds away, as `predict_cross` does."""
+    total, errors = terms[0], []
+    for term in terms[1:]:
+        before, total = total, f"({total} + {term})"
+        added = f"({total} - {before})"
+        errors.append(f"(({before} - ({total} - {added})) + ({term} - {added}))")
+    mean, listed = f"({total} + ({' + '.join(errors)})) / {len(terms)}", ", ".join(terms)
+    return f"{sql.least}({sql.greatest}({mean}, {sql.least}({listed})), {sql.greatest}({listed}))"

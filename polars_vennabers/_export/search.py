@@ -1,0 +1,79 @@
+"""Finding each row's step in SQL, by a tree of joins on integers.
+
+A join on ranges would compare each row with every step, and one long CASE overwhelms planners.
+"""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from polars_vennabers._export.dialect import Spelling
+
+_MAX_CHILDREN = 24
+
+
+class Edge(NamedTuple):
+    """Where a step starts: at the score, or just after it."""
+
+    score: float
+    is_closed: bool
+
+    @classmethod
+    def of(cls, first: float, follows_tie: bool) -> "Edge":
+        """Name the tied score in place of the next float, and never an infinity."""
+        if first == math.inf or (follows_tie and first > -sys.float_info.max):
+            return cls(math.nextafter(first, -math.inf), False)
+        return cls(first, True)
+
+
+class Node(NamedTuple):
+    first_child: int
+    edges: Sequence[Edge]
+
+
+def levels(models: list[list[Edge]]) -> list[list[Node]]:
+    """Build a tree over each model's edges, from the roots, which are numbered as the models are.
+
+    The children of the last level are the steps, numbered through all models.
+    """
+    most = max(map(len, models))
+    depth = math.ceil(math.log(most, _MAX_CHILDREN))
+    width = next(width for width in range(1, _MAX_CHILDREN + 2) if width**depth >= most)
+    built = []
+    for _ in range(depth):
+        nodes, children = [], 0
+        for edges in models:
+            starts = range(0, len(edges), width)
+            nodes += [Node(children + at, edges[at + 1 : at + width]) for at in starts]
+            children += len(edges)
+        built.append(nodes)
+        models = [edges[::width] for edges in models]
+    return built[::-1]
+
+
+def level(sql: "Spelling", name: str, nodes: list[Node], score: str) -> tuple[str, str]:
+    """Give a level's table, and the number of the child that a score goes to."""
+    width = max(len(node.edges) for node in nodes)
+
+    def row(at: int, node: Node) -> list[str]:
+        closed = sum(edge.is_closed << bit for bit, edge in enumerate(node.edges))
+        edges = [sql.number(edge.score) for edge in node.edges]
+        edges += ["NULL"] * (width - len(edges))
+        # The first row gives the columns their types.
+        return [
+            str(at),
+            str(node.first_child),
+            str(closed),
+            *(edges if at else map(sql.double, edges)),
+        ]
+
+    columns = ["id", "child", "closed", *(f"e{bit}" for bit in range(width))]
+    table = sql.table(f"venn_abers_{name}", columns, (row(*item) for item in enumerate(nodes)))
+    cases = "".join(
+        f"\n    WHEN {score} > {name}.e{bit}"
+        f" OR {score} = {name}.e{bit} AND ({name}.closed & {1 << bit}) > 0 THEN {bit + 1}"
+        for bit in reversed(range(width))
+    )
+    return table, f"{name}.child + CASE{cases}\n    ELSE 0 END"

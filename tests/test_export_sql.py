@@ -1,0 +1,243 @@
+"""Each query runs on the real engine, and must give what `predict` gives."""
+
+import datetime as dt
+import math
+import os
+import re
+import sqlite3
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import psycopg
+import pytest
+from polars.testing import assert_frame_equal
+from spark_support import needs_java, start_spark
+from support import CLASSES, FIT, SIX, draw, draw_pets, refused, result
+
+import polars_vennabers as va
+
+POSTGRES = os.environ.get("VENN_ABERS_POSTGRES")
+needs_postgres = pytest.mark.skipif(POSTGRES is None, reason="VENN_ABERS_POSTGRES is not set")
+TYPES = {
+    pl.Float64: "DOUBLE PRECISION",
+    pl.Float32: "REAL",
+    pl.Int64: "BIGINT",
+    pl.String: "TEXT",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+}
+TABLE = "new. 'rows'"
+ROWS = draw(1500)
+EXTREMES = [None, math.nan, -math.inf, math.inf, -1.7e308, 1.7e308, 0.0, -0.0, 5e-324, 1e-310]
+REGRESSION = va.fit_regression("score", "outcome")
+
+
+class Database:
+    def __init__(self, dialect, connection):
+        self.dialect, self.connection = dialect, connection
+
+    def load(self, rows):
+        if self.dialect == "spark":
+            view = self.connection.createDataFrame(rows.to_arrow())
+            return view.createOrReplaceTempView(f"`{TABLE}`")
+        columns = [
+            '"' + name.replace('"', '""') + f'" {TYPES[t]}' for name, t in rows.schema.items()
+        ]
+        self.connection.execute(f'DROP TABLE IF EXISTS "{TABLE}"')
+        self.connection.execute(f'CREATE TEMPORARY TABLE "{TABLE}" ({", ".join(columns)})')
+        if self.dialect == "duckdb":
+            self.connection.register("given", rows)
+            return self.connection.execute(f'INSERT INTO "{TABLE}" FROM given')
+        if self.dialect == "sqlite":
+            rows = rows.cast({pl.Date: pl.String})
+        marks = ", ".join(["?" if self.dialect == "sqlite" else "%s"] * rows.width)
+        self.connection.cursor().executemany(f'INSERT INTO "{TABLE}" VALUES ({marks})', rows.rows())
+
+    def run(self, query):
+        if self.dialect == "spark":
+            found = self.connection.sql(query)
+            return found.columns, found.collect()
+        cursor = self.connection.execute(query)
+        return [column[0] for column in cursor.description], cursor.fetchall()
+
+    def check(self, new, calibrators, score="score", **options):
+        new = new.select(pl.int_range(pl.len()).alias("id"), pl.all())
+        if self.dialect == "sqlite":  # It stores NaN as null.
+            new = new.fill_nan(None)
+        predict = va.predict if isinstance(score, str) else va.predict_cross
+        expected = result(new, predict(score, calibrators, **options))
+        query = va.to_sql(calibrators, TABLE, score, dialect=self.dialect, **options)
+        assert not re.search(r"\binf", query, re.IGNORECASE)
+        self.load(new)
+        names, rows = self.run(query)
+        assert names == new.columns + expected.columns
+        values = [row[new.width :] for row in sorted(rows, key=lambda row: row[0])]
+        found = pl.DataFrame(values, expected.schema, orient="row")
+        assert_frame_equal(found, expected, rel_tol=0, abs_tol=1e-12)
+        if found.width == 3:
+            assert_frame_equal(found[:, :2], expected[:, :2], check_exact=True)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "duckdb",
+        "sqlite",
+        pytest.param("postgres", marks=needs_postgres),
+        pytest.param("spark", marks=needs_java),
+    ],
+)
+def database(request):
+    connection = {
+        "duckdb": duckdb.connect,
+        "sqlite": lambda: sqlite3.connect(":memory:"),
+        "postgres": lambda: psycopg.connect(POSTGRES, autocommit=True),
+        "spark": lambda: start_spark("classic"),
+    }[request.param]()
+    yield Database(request.param, connection)
+    (connection.stop if request.param == "spark" else connection.close)()
+
+
+def around(rows, *more):
+    """Each calibration score, the floats on either side of it, and the extremes."""
+    scores = rows["score"].unique().to_numpy()
+    with np.errstate(over="ignore"):
+        near = [np.nextafter(scores, end, dtype=scores.dtype) for end in (-np.inf, np.inf)]
+    listed = pl.Series("score", np.concatenate([scores, *near, *more]))
+    return listed.append(pl.Series(EXTREMES).cast(listed.dtype)).to_frame()
+
+
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [
+        (FIT, {}),
+        (FIT, {"loss": "brier"}),
+        (REGRESSION, {}),
+        (va.fit_isotonic("score", "label"), {}),
+        (va.fit_platt("score", "label"), {}),
+        (va.fit_platt("score", ~pl.col("label")), {}),
+    ],
+)
+def test_every_kind_at_every_tie(database, fit, options):
+    database.check(around(ROWS), ROWS.select(fit), **options)
+
+
+@pytest.mark.parametrize("fit", [FIT, va.fit_isotonic("score", "label")])
+def test_extreme_calibration_scores(database, fit):
+    scores = [-math.inf, -1.7976931348623157e308, -1e-300, 0, 5e-324, 1e-300, 1e300, math.inf]
+    rows = pl.DataFrame({"score": np.repeat(scores, 8)}).with_columns(
+        label=pl.int_range(64) % 8 < pl.int_range(64) // 8
+    )
+    database.check(around(rows), rows.select(fit))
+    apart = pl.DataFrame({"score": [-1e308, 1e308], "label": [0, 1]})
+    database.check(around(apart), apart.select(fit))
+
+
+def test_narrow_and_whole_scores(database):
+    single = ROWS.cast({"score": pl.Float32})
+    database.check(around(single), single.select(FIT))
+    for narrow in (single, ROWS.cast({"score": pl.Float16})):
+        scores = narrow["score"].to_numpy()
+        halfway = (scores.astype(float) + np.nextafter(scores, scores + 1).astype(float)) / 2
+        database.check(around(ROWS, halfway), narrow.select(FIT))
+    whole = ROWS.with_columns((pl.col("score") * 550 + 300).cast(pl.Int64))
+    database.check(pl.DataFrame({"score": [None, *range(290, 860)]}), whole.select(FIT))
+
+
+def test_keys_and_names_stay_text(database):
+    towns = [
+        "O'Fallon",
+        'a "b"; --',
+        "c\\",
+        "\\' OR 1=1",
+        "${env:HOME} %s ?",
+        "",
+        "é\n",
+        None,
+        "NULL",
+    ]
+    score, town = 'sco"re`', "to'wn; --"
+    rows = ROWS.with_columns(
+        pl.col("score").round(2).alias(score),
+        pl.Series(town, [*towns, "few", "unseen"] * 150)[:1500],
+    )
+    fit = va.fit(score, "label", min_samples=50).alias("calibrator")
+    known = rows.filter(pl.col(town).ne_missing("unseen"))
+    calibrators = (
+        known.group_by(town)
+        .agg(fit)
+        .with_columns(pl.when(pl.col(town).ne_missing("few")).then("calibrator"))
+    )
+    database.check(rows[town, score], calibrators, score, by=town)
+    database.check(rows[town, score], calibrators, score, by=town, fallback=rows.select(fit))
+
+
+def test_keys_of_several_types(database):
+    at = pl.int_range(pl.len())
+    keys = {
+        "flag": pl.when(at % 3 > 0).then(at % 3 == 1),
+        "day": pl.lit(dt.date(2026, 1, 1)) + pl.duration(days=at % 2),
+        "number": pl.when(pl.col("key") > 0).then(-pl.col("key")),
+        "share": at % 2 / 10,
+    }
+    rows = ROWS.with_columns(**keys)
+    calibrators = rows.group_by(list(keys)).agg(FIT).sort(list(keys))[1:]
+    database.check(rows.select("score", *keys), calibrators, by=list(keys))
+
+
+@pytest.mark.parametrize(
+    ("fit", "options"),
+    [(FIT, {}), (FIT, {"loss": "log"}), (REGRESSION, {}), (va.fit_platt("score", "label"), {})],
+)
+def test_folds(database, fit, options):
+    rows = ROWS.with_columns(pl.col("score").round(2), fold=pl.int_range(1500) % 3)
+    scores = {2: "c", 0: "score", 1: "b"}
+    new = around(rows).with_columns(
+        b=pl.col("score").shuffle(1), c=pl.col("score").shuffle(2), key=pl.int_range(pl.len()) % 5
+    )
+    lacking = rows.filter((pl.col("key") > 0) | (pl.col("fold") > 0))
+    by_key, by_fold = lacking.group_by("key", "fold").agg(fit), rows.group_by("fold").agg(fit)
+    database.check(new, by_key, scores, by="key", fallback=by_fold, **options)
+
+
+def test_both_formats_in_one_frame(database):
+    old = pl.read_parquet(Path(__file__).parent / "data/format_1/binary.parquet")["calibrator"][:1]
+    both = pl.concat([old, old, *[ROWS.select(FIT)["calibrator"]] * 2]).to_frame()
+    calibrators = both.with_columns(key=pl.Series([0, 0, 1, 1]), fold=pl.Series([0, 1, 0, 1]))
+    new = ROWS.select("score", "key", other=1 - pl.col("score"))
+    database.check(new, calibrators, {0: "score", 1: "other"}, by="key")
+
+
+def test_sqlite_reads_numbers_that_were_imported_as_text():
+    database = Database("sqlite", sqlite3.connect(":memory:"))
+    database.load(pl.DataFrame({"score": ["3.5", "", "NA"]}))
+    _, rows = database.run(va.to_sql(SIX.select(FIT), ("temp", TABLE), "score", dialect="sqlite"))
+    assert [row[1:] for row in rows] == [va.scorer(SIX.select(FIT))(3.5), *[(None,) * 3] * 2]
+
+
+def test_mistakes_are_named():
+    one = SIX.select(FIT)
+    separable = pl.select(score=pl.int_range(200_000)).with_columns(label=pl.col("score") > 10**5)
+    with refused("more than 100,000 steps.*round the scores"):
+        va.to_sql(separable.select(FIT), "t", "score")
+    with refused("multiclass"):
+        va.to_sql(draw_pets(50).select(va.fit_multiclass(CLASSES, "pet")), "t", "score")
+    with refused("choose one of 'duckdb'"):
+        va.to_sql(one, "t", "score", dialect="oracle")
+    with refused("`table` is no name"):
+        va.to_sql(one, SIX, "score")
+    with refused("as the result will"):
+        va.to_sql(one, "t", "Probability")
+    with refused("`by=`"):
+        va.to_sql(ROWS.group_by("key").agg(FIT), "t", "score")
+    with refused("mapping from fold"):
+        va.to_sql(ROWS.group_by(fold="key").agg(FIT), "t", "score")
+    with refused("have no match"):
+        va.to_sql(ROWS.group_by(fold="key").agg(FIT), "t", {0: "a", 1: "b"})
+    with refused("differ on a key"):
+        va.to_sql(one.with_columns(at=dt.datetime(2026, 1, 1)), "t", "score", by="at")
+    with refused("SQLite takes 63"):
+        folds = draw(4000, segments=40).group_by(fold="key").agg(FIT)
+        va.to_sql(folds, "t", dict.fromkeys(range(40), "score"), dialect="sqlite")
