@@ -1,8 +1,12 @@
+import datetime as dt
 import html
+import re
 
+import numpy as np
 import polars as pl
 import pytest
 import vl_convert
+from polars.testing import assert_frame_equal
 from support import CLASSES, FIT, draw, draw_pets, refused, table
 
 import polars_vennabers as va
@@ -11,7 +15,23 @@ from polars_vennabers import plot
 ODD = "^a.b['c\"\\ <d>]$"
 ROWS = draw(3000).with_columns(p=va.predict("score", FIT)).with_columns(pl.col("score").alias(ODD))
 PETS = draw_pets(500).with_columns(p=pl.struct(CLASSES))
+RNG = np.random.default_rng(0)
+RARE = pl.DataFrame({"score": 1 / (1 + np.exp(RNG.normal(5.5, 1.2, 40_000)))}).with_columns(
+    label=pl.col("score") > RNG.random(40_000),
+    key=pl.int_range(pl.len()) % 2,
+    day=pl.lit(dt.date(2026, 1, 1)) + pl.duration(days=pl.int_range(pl.len()) * 181 // pl.len()),
+)
 CHARTS = {
+    "rare map": lambda: plot.calibrator(RARE.group_by("key").agg(FIT)),
+    "rare map of margins": lambda: plot.calibrator(
+        RARE.with_columns(pl.col("score").log()).select(FIT)
+    ),
+    "rare corp": lambda: plot.reliability(RARE, "score", "label", resamples=20),
+    "rare binned": lambda: plot.reliability(RARE, "score", "label", method="binned", by="key"),
+    "no event": lambda: plot.reliability(
+        RARE, "score", pl.col("key") < 0, scale="logit", bands=None
+    ),
+    "over time": lambda: plot.over_time(RARE, "score", "label", time="day", every="1w"),
     "map": lambda: plot.calibrator(ROWS.select(FIT)),
     "map by key": lambda: plot.calibrator(ROWS.group_by("key").agg(FIT)),
     "map of many": lambda: plot.calibrator(draw(3000, segments=10).group_by("key").agg(FIT)),
@@ -45,6 +65,11 @@ def data(chart):
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
+def texts(chart):
+    svg = vl_convert.vegalite_to_svg(chart.to_dict())
+    return [html.unescape(text) for text in re.findall(r">([^<>]+)</text>", svg)]
+
+
 @pytest.mark.parametrize("name", CHARTS)
 def test_renders_with_titled_axes(name):
     svg = vl_convert.vegalite_to_svg(CHARTS[name]().to_dict())
@@ -59,8 +84,16 @@ def test_names_stay_text():
         plot.decomposition(rows, ODD, "label", by="seg.[0]"),
         plot.residuals(rows, ODD, "outcome", by="seg.[0]"),
         plot.calibrator(rows.group_by("seg.[0]").agg(FIT)),
+        plot.over_time(rows, ODD, "label", by="seg.[0]", time=RARE["day"][:3000], every="1w"),
     ):
-        assert f">seg.[0] = {ODD}<" in html.unescape(vl_convert.vegalite_to_svg(chart.to_dict()))
+        assert f"seg.[0] = {ODD}" in texts(chart)
+
+
+def test_names_stay_distinct():
+    key = pl.col("key").replace_strict({0: None, 1: "null", 2: '"null"', 3: "null "})
+    models = {f"gradient boosting, tuned on the whole of the year {year}": "p" for year in (1, 2)}
+    shown = texts(plot.decomposition(ROWS.with_columns(key), models, "label", by="key"))
+    assert {"key = null", 'key = "null"', 'key = ""null""', 'key = "null "', *models} <= set(shown)
 
 
 def test_charts_show_what_the_expressions_give():
@@ -109,3 +142,75 @@ def test_binned_bands_widen_with_uneven_weights_and_ignore_their_scale():
     assert widths(weight=pl.lit(100)).to_list() == pytest.approx(widths().to_list())
     assert (widths(count=pl.lit(100)) < widths() / 9).all()
     assert (widths(weight=pl.col("key") ** 3) > widths()).all()
+
+
+def test_overlaid_models_use_the_same_rows():
+    models = {"all": "score", "some": pl.when(pl.col("key") > 1).then("score")}
+    for chart in (
+        plot.reliability(ROWS, models, "label", bands=None),
+        plot.decomposition(ROWS, models, "label"),
+        plot.residuals(ROWS, models, "outcome"),
+    ):
+        first, second = data(chart).partition_by("series", include_key=False)
+        assert_frame_equal(first, second)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_rare_events_get_logit_axes(mirrored):
+    rows = (
+        RARE.with_columns(score=1 - pl.col("score"), label=~pl.col("label")) if mirrored else RARE
+    )
+    ticks = {"0.999", "0.99"} if mirrored else {"0.001", "0.01"}
+    for draw_chart in (
+        lambda **options: plot.reliability(rows, "score", "label", bands=None, **options),
+        lambda **options: plot.calibrator(rows.select(FIT), **options),
+    ):
+        assert ticks <= set(texts(draw_chart()))
+        assert "logit" not in str(texts(draw_chart(scale="linear")))
+    bars = data(plot.reliability(rows, "score", "label", bands=None)).drop_nulls("height")
+    assert bars.height > 15
+    assert "logit" not in str(texts(plot.calibrator(ROWS.select(FIT))))
+
+
+def test_the_binned_chart_takes_quantiles_and_edges():
+    for options, same in [({}, {"strategy": "quantile"}), ({"bins": [0.001, 0.01]},) * 2]:
+        drawn = data(plot.reliability(RARE, "score", "label", method="binned", **options))
+        expected = table(RARE, va.reliability("score", "label", **same))
+        assert (
+            drawn.drop_nulls("estimate")["probability", "estimate"].rows() == expected[:, :2].rows()
+        )
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Float16])
+def test_a_map_spans_its_scores(dtype):
+    for fitted in (
+        ROWS.cast({"score": dtype}).select(FIT),
+        PETS.cast(dict.fromkeys(CLASSES, dtype)).select(
+            va.fit_multiclass(CLASSES, "pet", method="ovr")
+        ),
+    ):
+        scores = data(plot.calibrator(fitted))["score"]
+        assert (scores.min(), scores.max()) == pytest.approx((0, 1), abs=0.05)
+
+
+def test_no_discrimination_is_negative():
+    chart = plot.decomposition(ROWS, {"reversed": 1 - pl.col("score"), "raw": "score"}, "label")
+    assert data(chart)["discrimination", "start", "end", "left"].min_horizontal().min() == 0
+    assert not [text for text in texts(chart) if text[0] in "-\N{MINUS SIGN}"]
+
+
+def test_the_periods_that_fail_are_marked():
+    broken = (pl.col("day").dt.month() == 4) & (pl.col("key") == 1)
+    rows = RARE.with_columns(score=pl.when(broken).then(pl.col("score") / 4).otherwise("score"))
+    drawn = data(plot.over_time(rows, "score", "label", time="day", every="1mo", by="key"))
+    assert drawn.filter("fails")["panel", "period"].rows() == [("key = 1", "2026-04-01T00:00:00")]
+    report = va.compare(
+        rows.with_columns(pl.col("day").dt.month()), "score", "label", by=["key", "day"]
+    )
+    measures = ["observed", "expected", "p_value"]
+    assert drawn[measures].rows() == report[measures].rows()
+    with refused("longer `every`"):
+        seconds = pl.from_epoch(pl.int_range(pl.len()))
+        plot.over_time(RARE, "score", "label", time=seconds, every="1s")
+    with refused("multiclass"):
+        plot.over_time(PETS, "p", "pet", time=RARE["day"][:500], every="1w")

@@ -7,9 +7,9 @@ import polars as pl
 
 import polars_vennabers as va
 from polars_vennabers import _options
-from polars_vennabers._typing import Column, Keys, Label, Loss
+from polars_vennabers._typing import Column, Frame, Keys, Label, Loss, Models
 from polars_vennabers.plot import _layout
-from polars_vennabers.plot._tables import Comparison, Frame, Models
+from polars_vennabers.plot._tables import Curves
 
 
 def decomposition(
@@ -33,11 +33,9 @@ def decomposition(
     altair.TopLevelMixin
         The chart.
     """
-    compared = Comparison(frame, probability, label, by, weight=weight, count=count)
-    table = compared.table(
-        lambda p: va.corp_decomposition(
-            p, compared.label, event=event, loss=loss, **compared.weights
-        )
+    curves = Curves(frame, probability, label, by, weight=weight, count=count)
+    table = curves.table(
+        lambda p: va.corp_decomposition(p, curves.label, event=event, loss=loss, **curves.weights)
     )
     if endless := table.filter(pl.col("score").is_infinite())["series"].unique().to_list():
         raise ValueError(
@@ -45,15 +43,20 @@ def decomposition(
             'use `loss="brier"`, or clip the probabilities'
         )
     reach = 1.15 * pl.col("miscalibration").max()
-    start = pl.col("discrimination") - pl.col("miscalibration")
-    table = table.with_columns(zero=0, start=start, reach=reach, end=start + reach)
+    # A line starts at whichever axis it meets first, since neither part can be negative.
+    gain = pl.col("discrimination") - pl.col("miscalibration")
+    table = table.with_columns(
+        left=(-gain).clip(0), start=gain.clip(0), reach=reach, end=gain + reach
+    )
+    low, high = table.select(pl.col("start").min(), pl.col("end").max()).row(0)
+    margin = 0.05 * (high - low) or 0.01
 
     name = "Brier score" if _options.choice("loss", loss, Loss) == "brier" else "log loss"
     x_title, y_title = f"Miscalibration ({name})", f"Discrimination ({name})"
-    y_scale = alt.Scale(zero=False, padding=10)
+    y_scale = alt.Scale(domain=[max(low - margin, 0), high + margin], nice=False, zero=False)
     base = alt.Chart().encode(color=_layout.colour(table, "Model"))
     same_score = base.mark_rule(strokeDash=[4, 4], opacity=0.5).encode(
-        x=alt.X("zero:Q", title=x_title, axis=alt.Axis(tickCount=4)),
+        x=alt.X("left:Q", title=x_title, axis=alt.Axis(tickCount=4)),
         y=alt.Y("start:Q", title=y_title, scale=y_scale),
         x2="reach:Q",
         y2="end:Q",

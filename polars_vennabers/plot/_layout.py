@@ -13,11 +13,13 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MAX_PANELS = 48
 # Altair refuses tables of more than 5,000 rows.
 MAX_ROWS = 5000
+# Text that without quotes would look like null, like other text, or like several keys.
+_MISLEADING = r'^(null)?$|^["\s]|\s$|, .* = '
 
 
 def colour(table: pl.DataFrame, title: str) -> alt.Color:
     names = table["series"].unique(maintain_order=True).to_list()
-    legend = alt.Legend(title=title, symbolOpacity=1) if any(names) else None
+    legend = alt.Legend(title=title, symbolOpacity=1, labelLimit=0) if any(names) else None
     return alt.Color("series:N", scale=alt.Scale(domain=names, range=COLOURS), legend=legend)
 
 
@@ -29,26 +31,30 @@ def check_size(panels: int, series: int = 1) -> None:
         )
 
 
-def side(table: pl.DataFrame) -> int:
-    return 320 if table["panel"].n_unique() == 1 else 180
-
-
-def panels(table: pl.DataFrame, layers: list[Any], height: int | None = None) -> Any:
+def panels(
+    table: pl.DataFrame, layers: list[Any], height: int | None = None, aspect: int = 1
+) -> Any:
     """Draw the layers once for each value of the `panel` column."""
     names = table["panel"].unique(maintain_order=True).to_list()
-    chart = alt.layer(*layers, data=table).properties(
-        width=side(table), height=height or side(table)
-    )
+    side = 320 if len(names) == 1 else 180
+    chart = alt.layer(*layers, data=table).properties(width=aspect * side, height=height or side)
     if names == [""]:
         return chart
     table = table.with_columns(order=pl.col("panel").cast(pl.Enum(names)).to_physical())
     facet = alt.Facet("panel:N", title=None, sort=alt.EncodingSortField("order", op="min"))
-    return chart.properties(data=table).facet(facet, columns=4)
+    return chart.properties(data=table).facet(facet, columns=4 // aspect)
 
 
 def describe(names: list[str], columns: list[pl.Expr]) -> pl.Expr:
     """Spell keys as text, such as `region = north, fold = 2`."""
-    values = [column.cast(pl.String).fill_null("null") for column in columns]
+    texts = [column.cast(pl.String) for column in columns]
+    values = [
+        pl.when(text.str.contains(_MISLEADING))
+        .then('"' + text + '"')
+        .otherwise(text)
+        .fill_null("null")
+        for text in texts
+    ]
     parts = [pl.lit(f"{name} = ") + value for name, value in zip(names, values, strict=True)]
     return pl.concat_str(parts, separator=", ") if parts else pl.lit("")
 

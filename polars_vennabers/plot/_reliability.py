@@ -1,5 +1,6 @@
 """The reliability diagram."""
 
+from numbers import Integral
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -8,9 +9,10 @@ import polars as pl
 
 import polars_vennabers as va
 from polars_vennabers import _options
-from polars_vennabers._typing import Band, Column, Keys, Label
+from polars_vennabers._typing import Band, Bins, Column, Frame, Keys, Label, Models, Strategy
 from polars_vennabers.plot import _layout
-from polars_vennabers.plot._tables import Comparison, Frame, Models
+from polars_vennabers.plot._axis import Axis, Scale, is_logit
+from polars_vennabers.plot._tables import Curves
 
 _Method = Literal["corp", "binned"]
 _HISTOGRAM_BINS = 25
@@ -27,7 +29,9 @@ def reliability(
     weight: Column | None = None,
     count: Column | None = None,
     method: _Method = "corp",
-    bins: int | None = None,
+    bins: Bins | None = None,
+    strategy: Strategy | None = None,
+    scale: Scale | None = None,
     bands: Band | None = "consistency",
     level: float = 0.9,
     resamples: int = 1000,
@@ -40,7 +44,8 @@ def reliability(
     frame
         Held-out rows.
     probability
-        One column or result, or a list or mapping of up to eight to overlay.
+        One column or result, or a list or mapping of up to eight to overlay. All are drawn on
+        the rows that all of them predict.
     label, event, weight, count
         As for [`brier_score`][polars_vennabers.brier_score].
     by
@@ -48,8 +53,11 @@ def reliability(
     method
         `"corp"` draws the isotonic fit, on probabilities rounded to three significant digits.
         `"binned"` draws the reliability table, with bands from the normal approximation.
-    bins
-        For `"binned"`; 10 by default.
+    bins, strategy
+        For `"binned"`, as in [`reliability`][polars_vennabers.reliability]. By default there are
+        10, of equal width on linear axes and of equal weight on logit ones.
+    scale
+        `"linear"` or `"logit"`. By default, logit if the event rate is below 5% or above 95%.
     bands, level, resamples, seed
         As for [`corp`][polars_vennabers.corp].
 
@@ -60,12 +68,14 @@ def reliability(
     """
     is_binned = _options.choice("method", method, _Method) == "binned"
     kind = _options.optional_choice("bands", bands, Band)
-    if bins is not None and not is_binned:
-        raise ValueError('`bins` does not apply to a CORP curve; add `method="binned"`')
-    compared = Comparison(frame, probability, label, by, weight=weight, count=count)
-    common: dict[str, Any] = {"label": compared.label, "event": event, **compared.weights}
+    if not is_binned and (bins is not None or strategy is not None):
+        raise ValueError('a CORP curve has no `bins` or `strategy`; add `method="binned"`')
+    curves = Curves(frame, probability, label, by, weight=weight, count=count)
+    common: dict[str, Any] = {"label": curves.label, "event": event, **curves.weights}
+    totals = curves.table(lambda p: va.reliability(p, **common, bins=1))
+    rate = totals.select(pl.col("event_rate").median()).item()
+    logit = is_logit(scale, rate)
 
-    histogram = compared.table(lambda p: va.reliability(p, **common, bins=_HISTOGRAM_BINS))
     if not is_binned:
         band: dict[str, Any] = {
             "bands": bands,
@@ -73,39 +83,40 @@ def reliability(
             "resamples": resamples,
             "seed": seed,
         }
-        curve = compared.table(lambda p: va.corp(_rounded(p, compared.dtype(p)), **common, **band))
+        curve = curves.table(lambda p: va.corp(_rounded(p, curves.dtype(p)), **common, **band))
     else:
-        curve = compared.table(
-            lambda p: va.reliability(p, **common, bins=10 if bins is None else bins)
-        )
+        bins = 10 if bins is None else bins
+        strategy = strategy or ("quantile" if logit and isinstance(bins, Integral) else "uniform")
+        curve = curves.table(lambda p: va.reliability(p, **common, bins=bins, strategy=strategy))
         curve = curve.rename({"mean_probability": "probability", "event_rate": "estimate"})
         if bands is not None:
-            curve = curve.join(
-                _units(compared, common), on=["series", "panel"], maintain_order="left"
-            )
+            units = _units(curves, common, totals)
+            curve = curve.join(units, on=["series", "panel"], maintain_order="left")
             curve = curve.with_columns(_binomial_band(kind, _options.fraction("level", level)))
-    bars = _bars(histogram)
-    curve = _thinned(curve, _layout.MAX_ROWS - bars.height)
-    table = pl.concat([curve, bars], how="diagonal_relaxed")
 
-    unit = alt.Scale(domain=[0, 1])
-    x = alt.X("probability:Q", title="Predicted probability", scale=unit)
+    axis = Axis.logit(curve["probability", "estimate"], rate) if logit else Axis()
+    bars = _bars(curves, common, axis)
+    curve = _thinned(curve, axis, _layout.MAX_ROWS - bars.height)
+    return _draw(pl.concat([curve, bars], how="diagonal_relaxed"), axis, is_binned)
 
+
+def _draw(table: pl.DataFrame, axis: Axis, has_points: bool) -> Any:
     def y(field: str) -> alt.Y:
-        return alt.Y(f"{field}:Q", title="Observed event rate", scale=unit, stack=None)
+        return alt.Y(f"{field}:Q", stack=None, **axis.options("Observed event rate"))
 
+    x = alt.X("probability:Q", **axis.options("Predicted probability"))
     base = alt.Chart().encode(x, color=_layout.colour(table, "Model"))
-    on_curve = base.transform_filter("isValid(datum.estimate)")
-    on_bars = base.transform_filter("isValid(datum.height)")
+    curve = axis.place(base.transform_filter("isValid(datum.estimate)"), "probability", "estimate")
+    bars = axis.place(base.transform_filter("isValid(datum.height)"), "probability", "bar_end")
+    start, end = map(alt.datum, axis.ends)
     layers = [
-        on_bars.mark_rect(opacity=0.3).encode(y("height"), x2="bar_end:Q", y2=alt.datum(0)),
-        _layout.guide().encode(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(1), y2=alt.datum(1)),
-        on_curve.mark_line(point=is_binned).encode(y("estimate")),
+        bars.mark_rect(opacity=0.3).encode(y("height"), x2="bar_end:Q", y2=start),
+        _layout.guide().encode(x=start, y=start, x2=end, y2=end),
+        curve.mark_line(point=has_points).encode(y("estimate")),
     ]
-    if bands is not None:
-        layers.insert(
-            1, on_curve.mark_area(opacity=0.15).encode(y("band_lower"), y2="band_upper:Q")
-        )
+    if "band_lower" in table.columns:
+        band = axis.place(curve, "band_lower", "band_upper").mark_area(opacity=0.15)
+        layers.insert(1, band.encode(y("band_lower"), y2="band_upper:Q"))
     return _layout.panels(table, layers)
 
 
@@ -118,16 +129,15 @@ def _rounded(probability: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         numbered = probability.struct.rename_fields([str(at) for at in range(len(dtype.fields))])
         rounded = [_rounded(numbered.struct[str(at)], pl.Float64()) for at, _ in floats]
         return pl.struct(rounded).struct.rename_fields([name for _, name in floats])
-    return probability.cast(pl.Float64).clip(1e-12).round_sig_figs(3)
+    value = probability.cast(pl.Float64)
+    low, high = (part.clip(1e-12).round_sig_figs(3) for part in (value, 1 - value))
+    return pl.when(value <= 0.5).then(low).otherwise(1 - high)
 
 
-def _units(compared: Comparison, common: dict[str, Any]) -> pl.DataFrame:
+def _units(curves: Curves, common: dict[str, Any], plain: pl.DataFrame) -> pl.DataFrame:
     """Give the weight that is worth one row of evidence, among events and among the others."""
-    weight = common.get("weight", pl.lit(1.0)).cast(pl.Float64)
-    plain, squared = (
-        compared.table(lambda p, w=w: va.reliability(p, **{**common, "weight": w}, bins=1))  # type: ignore[misc]
-        for w in (weight, weight**2)
-    )
+    weight = common.get("weight", pl.lit(1.0)).cast(pl.Float64) ** 2
+    squared = curves.table(lambda p: va.reliability(p, **common | {"weight": weight}, bins=1))
     ratio = squared["count"] / plain["count"]
     event = ratio * squared["event_rate"] / plain["event_rate"]
     other = ratio * (1 - squared["event_rate"]) / (1 - plain["event_rate"])
@@ -155,23 +165,27 @@ def _binomial_band(bands: str | None, level: float) -> list[pl.Expr]:
     ]
 
 
-def _bars(histogram: pl.DataFrame) -> pl.DataFrame:
-    index = (
-        (pl.col("mean_probability") * _HISTOGRAM_BINS + 1e-5).floor().clip(0, _HISTOGRAM_BINS - 1)
-    )
+def _bars(curves: Curves, common: dict[str, Any], axis: Axis) -> pl.DataFrame:
+    edges = axis.spread(_HISTOGRAM_BINS + 1)
+    bins = edges[1:-1].to_list()
+    histogram = curves.table(lambda p: va.reliability(p, **common, bins=bins))
+    # A mean may lie just below its bin's edge, by rounding.
+    index = (axis.share(pl.col("mean_probability")) * _HISTOGRAM_BINS + 1e-5).cast(pl.Int64)
+    index = index.clip(0, _HISTOGRAM_BINS - 1)
+    share, (start, end) = pl.col("count") / pl.col("count").max().over("panel"), axis.ends
     return histogram.select(
         "series",
         "panel",
-        probability=index / _HISTOGRAM_BINS,
-        bar_end=(index + 1) / _HISTOGRAM_BINS,
-        height=_HISTOGRAM_HEIGHT * pl.col("count") / pl.col("count").max().over("panel"),
+        probability=pl.lit(edges).gather(index),
+        bar_end=pl.lit(edges).gather(index + 1),
+        height=start + _HISTOGRAM_HEIGHT * (end - start) * share,
     )
 
 
-def _thinned(curve: pl.DataFrame, rows: int) -> pl.DataFrame:
+def _thinned(curve: pl.DataFrame, axis: Axis, rows: int) -> pl.DataFrame:
     """Keep the first and last point in each of as many cells as `rows` allows."""
     cells = min(200, rows // (2 * curve.select("series", "panel").n_unique()) - 1)
-    cell = pl.struct("series", "panel", (pl.col("probability") * cells).floor())
+    cell = pl.struct("series", "panel", (axis.share(pl.col("probability")) * cells).floor())
     return curve.filter(cell.is_first_distinct() | cell.is_last_distinct()).drop(
         "count", "event_unit", "other_unit", strict=False
     )

@@ -6,9 +6,9 @@ import altair as alt
 import polars as pl
 
 from polars_vennabers import _options
-from polars_vennabers._typing import Column, Keys
+from polars_vennabers._typing import Column, Frame, Keys, Models
 from polars_vennabers.plot import _layout
-from polars_vennabers.plot._tables import Comparison, Frame, Models
+from polars_vennabers.plot._tables import Curves, not_empty
 
 
 def residuals(
@@ -37,10 +37,8 @@ def residuals(
         The chart.
     """
     bins = _options.integer("bins", bins, high=100)
-    compared = Comparison(frame, prediction, outcome, by)
-    table = pl.concat(_binned(compared, series, bins) for series in compared.models)
-    if table.is_empty():
-        raise ValueError("there is no row with both a prediction and an outcome; check for nulls")
+    curves = Curves(frame, prediction, outcome, by)
+    table = not_empty(pl.concat(_binned(curves, series, bins) for series in curves.models))
 
     title = "Mean of outcome minus prediction"
     x = alt.X("prediction:Q", title="Prediction", scale=alt.Scale(zero=False))
@@ -53,21 +51,21 @@ def residuals(
     return _layout.panels(table, layers)
 
 
-def _binned(compared: Comparison, series: str, bins: int) -> pl.DataFrame:
-    model = compared.models[series]
-    dtype = compared.dtype(model)
+def _binned(curves: Curves, series: str, bins: int) -> pl.DataFrame:
+    model = curves.models[series]
+    dtype = curves.dtype(model)
     if isinstance(dtype, pl.Struct) and "prediction" in dtype.to_schema():
         model = model.struct.field("prediction")
-    for name, column in [(repr(series), model), ("the outcome", compared.label)]:
-        if not (dtype := compared.dtype(column)).is_numeric():
+    for name, column in [(repr(series), model), ("the outcome", curves.label)]:
+        if not (dtype := curves.dtype(column)).is_numeric():
             raise TypeError(f"{name} has dtype {dtype}; give numbers or a regression result")
 
     prediction, residual = pl.col("prediction"), pl.col("residual")
-    keys = compared.key_names
-    rows = compared.frame.select(
-        *compared.keys,
+    keys = curves.keys
+    rows = curves.rows.lazy().select(
+        *keys,
         prediction=model.cast(pl.Float64),
-        residual=compared.label.cast(pl.Float64) - model.cast(pl.Float64),
+        residual=curves.label.cast(pl.Float64) - model.cast(pl.Float64),
     )
     index = (prediction.rank("min").cast(pl.Int64) - 1) * bins // pl.len()
     error = 2 * (residual.std() / pl.len().sqrt()).fill_null(0)
@@ -76,7 +74,7 @@ def _binned(compared: Comparison, series: str, bins: int) -> pl.DataFrame:
         .with_columns(bin=index.over(keys) if keys else index)
         .group_by(*keys, "bin")
         .agg(prediction.mean(), residual.mean(), error=error, bad=(~residual.is_finite()).sum())
-        .sort(*keys, "bin")
+        .sort(*keys, "bin", nulls_last=True)
         .collect()
     )
     if bad := table["bad"].sum():
@@ -84,4 +82,4 @@ def _binned(compared: Comparison, series: str, bins: int) -> pl.DataFrame:
             f"{series!r} or the outcome is NaN or infinite in {bad} row(s); drop those rows"
         )
     band = {"low": residual - pl.col("error"), "high": residual + pl.col("error")}
-    return table.select(prediction, residual, **band, series=pl.lit(series), panel=compared.panel)
+    return table.select(prediction, residual, **band, series=pl.lit(series), panel=curves.panel)

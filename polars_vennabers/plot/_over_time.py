@@ -1,0 +1,96 @@
+"""The chart of observed against expected events, period by period."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+import polars_vennabers as va
+from polars_vennabers import _inputs, _options
+from polars_vennabers._typing import Column, Frame, Keys, Label, Models
+from polars_vennabers.plot import _layout
+from polars_vennabers.plot._tables import Curves, not_empty
+
+
+def over_time(
+    frame: Frame,
+    probability: Models,
+    label: Column,
+    *,
+    time: Column,
+    every: str,
+    by: Keys | None = None,
+    event: Label | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
+    significance: float = 0.05,
+) -> Any:
+    """Draw each period's observed and expected events, and mark those that fail the test.
+
+    Parameters
+    ----------
+    frame, probability, label, by, event, weight, count
+        As for [`reliability`][polars_vennabers.plot.reliability], but binary only.
+    time, every
+        As for [`backtest`][polars_vennabers.backtest].
+    significance
+        The chance that a calibrated model gets any mark at all. P-values are those of
+        [`compare`][polars_vennabers.compare], by segment and period.
+
+    Returns
+    -------
+    altair.TopLevelMixin
+        The chart.
+    """
+    significance = _options.fraction("significance", significance)
+    _, start = _inputs.periods(_inputs.lazy(frame), time, every)
+    curves = Curves(frame, probability, label, by, start, weight=weight, count=count)
+    for name, model in curves.models.items():
+        bins = curves.dtype(va.reliability(model, curves.label, event=event))
+        if pl.Field("class", pl.String) in bins.inner.fields:  # type: ignore[attr-defined]
+            raise TypeError(f"{name!r} is multiclass; give one class, and whether it is the label")
+    if (points := curves.rows.n_unique(curves.keys) * len(curves.models)) > _layout.MAX_ROWS:
+        raise ValueError(
+            f"the chart would have {points:,} points, and can have {_layout.MAX_ROWS:,}; "
+            "give a longer `every`, or filter the segments"
+        )
+
+    period, verdict = pl.col(curves.keys[-1]), f"Fails the test at {100 * significance:g}%"
+    curves.rows = curves.rows.filter(period.is_not_null())
+    table = curves.report(event).select(
+        "observed",
+        "expected",
+        "p_value",
+        # Without a zone, a browser shows the time that the rows have.
+        period=period.dt.replace_time_zone(None),
+        end=period.dt.replace_time_zone(None).dt.offset_by(every),
+        fails=pl.col("p_value") < significance,
+        series="model",
+        panel=curves.panel,
+    )
+    table = not_empty(table.drop_nulls("observed"))
+    table = table.with_columns(middle=pl.col("period") + (pl.col("end") - pl.col("period")) / 2)
+
+    def y(field: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", title="Events", stack=None)
+
+    def x(field: str) -> alt.X:
+        return alt.X(f"{field}:T", title="Period", axis=alt.Axis(tickCount=5, grid=False))
+
+    # Every model has the same observed events.
+    once = alt.Chart().transform_aggregate(observed="max(observed)", groupby=["period", "end"])
+    bars = once.transform_calculate(key="'Observed'").mark_rect()
+    fill = alt.Fill("key:N", scale=alt.Scale(range=["#CCCCCC"]), title=None)
+    observed = bars.encode(x("period"), y("observed"), fill, x2="end:T", y2=alt.datum(0))
+    expected = alt.Chart().encode(
+        x("middle"),
+        y("expected"),
+        color=_layout.colour(table, "Expected by"),
+        tooltip=["period:T", "series:N", "observed:Q", "expected:Q", "p_value:Q"],
+    )
+    failed = expected.transform_filter("datum.fails").transform_calculate(key=f"'{verdict}'")
+    shape = alt.Shape("key:N", scale=alt.Scale(domain=[verdict], range=["circle"]), title=None)
+    failed = failed.mark_point(size=90, opacity=1).encode(shape)
+    layers = [observed, expected.mark_line(strokeWidth=1.5), expected.mark_circle(size=12), failed]
+    chart = _layout.panels(table, layers, aspect=2)
+    return chart.resolve_scale(y="independent") if len(curves.keys) > 1 else chart
