@@ -185,6 +185,7 @@ def test_the_binned_chart_takes_quantiles_and_edges():
 def test_a_map_spans_its_scores(dtype):
     for fitted in (
         ROWS.cast({"score": dtype}).select(FIT),
+        ROWS.cast({"score": dtype}).select(va.fit_regression("score", "outcome")),
         PETS.cast(dict.fromkeys(CLASSES, dtype)).select(
             va.fit_multiclass(CLASSES, "pet", method="ovr")
         ),

@@ -128,10 +128,10 @@ def _grid(
         curves = fitted["calibrator"].struct.unnest()
         scores = pl.concat([(z - curves["intercept"]) / curves["slope"] for z in (-5, 5)])
     else:
-        # A table's first step starts at the lowest float.
-        steps = _steps(fitted)
-        table = pl.struct(pl.col(pl.String))
-        scores = steps.filter(~table.is_first_distinct())["score_from"]
+        # A table's first step starts at the lowest float, and the guide has knots far outside.
+        table = pl.col(pl.String)
+        changes = pl.struct(table, "lower", "upper").is_first_distinct()
+        scores = _steps(fitted).filter(changes, ~pl.struct(table).is_first_distinct())["score_from"]
     scores = scores.filter(scores.abs() < 1e38)
     low, high = (scores.sort()[at] for at in (0, -1)) if len(scores) else (0.0, 1.0)
     margin = 0.03 * (high - low) or 0.5
