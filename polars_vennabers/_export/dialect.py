@@ -42,7 +42,9 @@ class Spelling:
         shift = exponent - scale.bit_length() + 1
         whole, rest = divmod(abs(shift), _MAX_SHIFT)
         factors = [str(1 << bits) for bits in [_MAX_SHIFT] * whole + [rest] if bits]
-        return ("*" if shift > 0 else "/").join([f"{digits}.0", *factors])
+        # It would compare each plain operand with all those before it, which takes minutes.
+        first = f"(SELECT {digits}.0)" if factors else f"{digits}.0"
+        return ("*" if shift > 0 else "/").join([first, *factors])
 
     def constant(self, value: float) -> str:
         return self.double(self.number(value))
