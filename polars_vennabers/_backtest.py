@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -81,7 +82,8 @@ def backtest(
     }
     segments = {f"key_{at}": _inputs.named(key) for at, key in enumerate(keys)}
     times, start = _inputs.periods(source, time, every)
-    rows = pl.struct(**columns, **segments, time=times, start=start)
+    fields = columns | segments | {"time": times, "start": start}
+    rows = pl.struct(field.alias(name) for name, field in fields.items())
     replay = _Replay(first, end, list(segments), own | fit_options)
     # Bad options and dtypes are refused now.
     replay.predict(*[pl.DataFrame(schema=source.select(rows.struct.unnest()).collect_schema())] * 2)
@@ -131,7 +133,7 @@ class _Replay:
         score = self.arguments["score"]
         if not self.keys:
             return rows.select(predict(score, pooled)).to_series()
-        own = fit(**self.arguments | {"pooled": pooled})
+        own = partial(fit, **self.arguments)(pooled=pooled)
         segments = history.group_by(self.keys).agg(calibrator=own)
         return rows.select(predict(score, segments, by=self.keys, fallback=pooled)).to_series()
 

@@ -138,7 +138,8 @@ class Comparison:
     def _count(self, chosen: pl.Expr) -> pl.Expr:
         if "weight" in self.weights:
             chosen &= self.weights["weight"].cast(pl.Float64) > 0
-        return (chosen.cast(pl.Int64) * self.weights.get("count", pl.lit(1)).cast(pl.Int64)).sum()
+        count: pl.Expr = self.weights.get("count", pl.lit(1))
+        return (chosen.cast(pl.Int64) * count.cast(pl.Int64)).sum()
 
     def _predicts(self, model: pl.Expr) -> pl.Expr:
         """Find the rows with a value. Fields that were added to a result may be null."""

@@ -65,7 +65,7 @@ class Scorer:
         self._is_single = not (source.folds or source.classes)
         self._result = _result_type(self.fields)
         self._families = [
-            set(map(_family, column)) - {None} for column in zip(*self._models, strict=True)
+            set(filter(None, map(_family, column))) for column in zip(*self._models, strict=True)
         ]
 
     def __reduce__(self) -> tuple[type["Scorer"], tuple[Catalogue]]:
@@ -148,10 +148,12 @@ def _family(key: object) -> str | None:
 @cache
 def _result_type(fields: tuple[str, ...]) -> Any:
     # A class that is no Python name becomes `_0` or such, but `_asdict` has it as it is.
-    result: Any = namedtuple("Result", fields, rename=True)  # type: ignore[misc]
-    result._asdict = lambda self: dict(zip(fields, self, strict=True))
-    result.__reduce__ = lambda self: (_result, (fields, tuple(self)))
-    return result
+    methods = {
+        "__slots__": (),
+        "_asdict": lambda self: dict(zip(fields, self, strict=True)),
+        "__reduce__": lambda self: (_result, (fields, tuple(self))),
+    }
+    return type("Result", (namedtuple("Result", fields, rename=True),), methods)
 
 
 def _result(fields: tuple[str, ...], values: tuple[float, ...]) -> Any:

@@ -69,7 +69,7 @@ def to_sql(
     source = catalogue(calibrators, fallback, _options.keys(by), fold, loss, merge)
     if source.classes:
         raise TypeError("`to_sql` takes no multiclass calibrator; use `predict`, `scorer` or Spark")
-    columns = source.by_fold(score) if source.folds else [score]
+    columns: list[Any] = source.by_fold(score) if source.folds else [score]
     if not all(isinstance(column, str) for column in columns):
         raise TypeError(
             f"`score` is {score!r}; give a column's name, or one by fold if `calibrators` has "
@@ -146,15 +146,8 @@ class _Query:
             # Of the lines that start at one score, only the last has any.
             reached = {line[0]: line for line in lines}
             steps, before = {}, 0.0
-            for (
-                first,
-                lower,
-                upper,
-                intercept,
-                slope,
-                anchor,
-                self._is_log_odds,
-            ) in reached.values():
+            for first, lower, upper, intercept, slope, anchor, is_log_odds in reached.values():
+                self._is_log_odds = is_log_odds
                 if math.isinf(slope):
                     raise ValueError("scores differ by less than 1e-308; fit on their logarithms")
                 edge = search.Edge.of(first, "upper" in self.source.fields and upper != before)

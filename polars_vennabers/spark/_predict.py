@@ -75,5 +75,6 @@ def _add_fields(
             yield fields(rows, expression).cast(arrow_schema).to_struct_array().combine_chunks()
 
     # Only the columns that are used leave the JVM.
-    result = functions.arrow_udf(apply, added)(functions.struct(*selection.columns))
+    udf = functions.arrow_udf(apply, added)  # type: ignore[attr-defined]
+    result = udf(functions.struct(*selection.columns))
     return frame.select("*", *(result[name].alias(name) for name in added.names))

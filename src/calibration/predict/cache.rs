@@ -24,11 +24,13 @@ struct State<K, V> {
 
 pub struct Cache<K, V>(Mutex<State<K, V>>);
 
-impl<K: Hash + Eq, V> Cache<K, V> {
-    pub fn new() -> Self {
+impl<K: Hash + Eq, V> Default for Cache<K, V> {
+    fn default() -> Self {
         Self(Mutex::new(State { entries: LruCache::unbounded(), bytes: 0 }))
     }
+}
 
+impl<K: Hash + Eq, V> Cache<K, V> {
     fn lock(&self) -> MutexGuard<'_, State<K, V>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -66,7 +68,7 @@ mod tests {
 
     #[test]
     fn only_what_is_idle_and_not_held_is_evicted() {
-        let (cache, start, held) = (Cache::new(), Instant::now(), Arc::new(()));
+        let (cache, start, held) = (Cache::default(), Instant::now(), Arc::new(()));
         cache.insert(0, held.clone(), BUDGET, start);
         (1..10).for_each(|key| cache.insert(key, Arc::new(()), BUDGET, start));
         let kept = || (0..12).filter(|key| cache.lock().entries.contains(key)).collect::<Vec<_>>();

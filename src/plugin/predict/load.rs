@@ -16,7 +16,7 @@ use crate::plugin::input::names;
 use crate::plugin::input::nested::flatten;
 
 /// By the token of the expression's frame and the hash of the options.
-static FRAMES: LazyLock<Cache<(u128, u64), ModelSet>> = LazyLock::new(Cache::new);
+static FRAMES: LazyLock<Cache<(u128, u64), ModelSet>> = LazyLock::new(Cache::default);
 /// The set of a frame, if it is at hand.
 pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<ModelSet>> {
     FRAMES.get((token, options.id()), Instant::now())

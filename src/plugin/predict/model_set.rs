@@ -119,7 +119,7 @@ impl ModelSet {
             {
                 vec![model(rows.start)]
             }
-            None => rows.clone().map(|row| model(row)).collect(),
+            None => rows.clone().map(model).collect(),
         })
     }
 }

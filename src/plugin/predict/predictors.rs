@@ -16,9 +16,10 @@ use crate::plugin::THREAD_POOL;
 use crate::plugin::input::calibrators::Signature;
 
 /// By the hashes of the payload and of the options, the merger, and the number of folds.
-static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> = LazyLock::new(Cache::new);
+static PREDICTORS: LazyLock<Cache<(u64, u64, Merge, usize), Predictor>> =
+    LazyLock::new(Cache::default);
 /// By the hash of the options, and the number of folds.
-static RECENT: LazyLock<Cache<(u64, usize), Recent>> = LazyLock::new(Cache::new);
+static RECENT: LazyLock<Cache<(u64, usize), Recent>> = LazyLock::new(Cache::default);
 
 /// Fewer models are as quick to verify and look up one by one.
 const MANY: usize = 64;
