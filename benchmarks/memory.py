@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,6 +64,11 @@ def lazy_then_sort(rows: pl.LazyFrame, folder: Path) -> None:
     rows.with_columns(p=result).unnest("p").sort("score").collect()
 
 
+def backtest(rows: pl.LazyFrame, folder: Path, by: str | None = None) -> None:
+    rows = rows.with_columns(day=(pl.int_range(pl.len()) * 7919 % 365).cast(pl.Date))
+    va.backtest(rows, "score", "label", time="day", every="1d", window="90d", by=by).collect()
+
+
 def fit(rows: pl.LazyFrame, folder: Path) -> None:
     va.fit_streaming(rows, "score", "label")
 
@@ -109,6 +115,8 @@ def main(sizes: list[int], folder: Path) -> None:
     for name, work in {
         "three new columns, then a sort": sort_alone,
         "a lazy fit by key and fold, `predict_cross`, then the sort": lazy_then_sort,
+        "`backtest` of a shuffled year, daily on 90 days": backtest,
+        "the same with `by=`": partial(backtest, by="key"),
     }.items():
         row(name, apart(work, folder, 10))
 

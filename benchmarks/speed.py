@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 
+import duckdb
 import numpy as np
 import polars as pl
 from common import draw, header, keys, ms, row, seconds
@@ -34,7 +35,7 @@ def sort(frame: pl.DataFrame) -> pl.LazyFrame:
 
 
 def count_steps(calibrator: pl.DataFrame) -> int:
-    return pl.select(va.steps(calibrator).list.len()).item()
+    return pl.select(va.steps(calibrator).list.len().sum()).item()
 
 
 def with_outcome(frame: pl.DataFrame) -> pl.DataFrame:
@@ -84,6 +85,7 @@ def fit() -> None:
         "`fit`, weighted": va.fit("score", "label", weight="weight"),
         "`fit_regression`": va.fit_regression("score", "outcome"),
         "`corp_decomposition`": va.corp_decomposition("score", "label"),
+        "`calibration_test`": va.calibration_test("score", "label"),
     }.items():
         frame = rows.with_columns(integer=pl.col("label").cast(pl.Int64), weight=SCORE + 0.5)
         compare(name, frame.lazy().select(work), sort(rows), repeats=5)
@@ -132,11 +134,30 @@ def joined() -> None:
 
 
 def latency() -> None:
-    header("One row, expression built beforehand", "Time")
-    one, result = draw(1), va.predict("score", draw(100_000).select(FIT))
-    times = seconds(partial(one.select, result), partial(one.select, SCORE + 1), repeats=2001)
-    for name, duration in zip(["`predict`", "`score + 1`"], times, strict=True):
-        row(name, f"{duration * 1e6:.0f} µs")
+    header("One row, built beforehand", "Time", "`predict`'s time over it")
+    one, calibrator = draw(1), draw(100_000).select(FIT)
+    result, scorer = va.predict("score", calibrator), va.scorer(calibrator)
+    scores = draw(1000, 1)["score"].to_list()
+    query, plain = seconds(
+        partial(one.select, result), partial(one.select, SCORE + 1), repeats=2001
+    )
+    (served,) = seconds(lambda: [scorer(score) for score in scores], repeats=201)
+    for name, time in {"`predict`": query, "`score + 1`": plain, "`scorer`": served / 1000}.items():
+        row(name, f"{time * 1e6:.2f} µs", f"{query / time:.0f}")
+
+
+def sql() -> None:
+    header("`to_sql` on DuckDB, 1M rows", "Steps", "Query", "Time")
+    database = duckdb.connect()
+    database.register("new", draw(1_000_000, 1).with_columns(keys(1_000_000, 100)))
+    segments = draw(70_000).with_columns(keys(70_000, 100)).group_by("key").agg(FIT)
+    for name, calibrators, by in [
+        ("100k calibration rows", draw(100_000).select(FIT), None),
+        ("100 keys of 700 rows", segments, "key"),
+    ]:
+        query = va.to_sql(calibrators, "new", "score", by=by)
+        (time,) = seconds(lambda query=query: database.sql(query).pl(), repeats=3)
+        row(name, f"{count_steps(calibrators):,}", f"{len(query) / 1e6:.1f} MB", ms(time))
 
 
 def machine() -> None:
@@ -164,7 +185,7 @@ def probe() -> None:
 
 
 if __name__ == "__main__":
-    sections = [predict, fit, regression, shapes, joined, latency, machine]
+    sections = [predict, fit, regression, shapes, joined, latency, sql, machine]
     named = {section.__name__: section for section in [*sections, probe]}
     for section in [named[name] for name in sys.argv[1:]] or sections:
         section()
