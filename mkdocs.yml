@@ -28,6 +28,8 @@ nav:
       - Regression: regression.md
       - Diagnostics and baselines: diagnostics.md
       - Charts: charts.md
+      - From a calibrator to production: production.md
+      - Export: export.md
       - scikit-learn: sklearn.md
       - Large data: large-data.md
       - Spark: spark.md

@@ -1,6 +1,7 @@
 import runpy
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -29,3 +30,9 @@ def test_regression_mends_the_weak_model():
 
 def test_the_pipeline_equals_the_estimator():
     assert run("notebook_to_pipeline")["same"]
+
+
+def test_weekly_fits_suit_the_flights_best(tmp_path):
+    run("flights")["main"](tmp_path)
+    assert pl.read_csv(tmp_path / "report.csv").sort("log_loss")["model"][0] == "weekly"
+    assert {path.suffix for path in tmp_path.iterdir()} == {".csv", ".png", ".sql"}
