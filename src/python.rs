@@ -139,14 +139,14 @@ mod _native {
         }
 
         fn bits(&self, fold: usize) -> u8 {
-            self.0.folds[fold].widths[0] as u8
+            self.0.folds[fold].widths()[0] as u8
         }
 
         /// The first `most` lines of a fold, each from the least Float64 score that falls on it.
         fn lines(&self, fold: usize, most: usize) -> Vec<(f64, f64, f64, f64, f64, f64, bool)> {
             let predictor = &self.0.folds[fold];
             let values = |Line { span, intercept, slope, anchor, is_log_odds }| {
-                let from = predictor.widths[0].threshold(span.from);
+                let from = predictor.widths()[0].threshold(span.from);
                 (from, span.lower, span.upper, intercept, slope, anchor, is_log_odds)
             };
             predictor.lines().into_iter().take(most).map(values).collect()

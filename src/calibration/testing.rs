@@ -161,11 +161,12 @@ pub fn calibrators() -> impl Strategy<Value = Calibrator> {
 pub fn predictions(calibrator: Calibrator, scores: &[f64]) -> Vec<Vec<f64>> {
     let (kind, columns) = (calibrator.kind, calibrator.widths.len());
     let merge = Merge::default_for(kind, calibrator.map.guide().is_some());
-    let predictor = Predictor::new(calibrator, merge, 1);
-    let task = Task { kind, style: predictor.style, folds: 1, columns, backend: Backend::Portable };
+    let predictor = Predictor::new(calibrator, merge, 1, None);
+    let task =
+        Task { kind, style: predictor.style(), folds: 1, columns, backend: Backend::Portable };
     let output =
         Output { task, rows: scores.len(), details: false, piece: 1 << 20, parallel: false };
-    let (model, scores) = ([predictor.into()], vec![scores; columns]);
+    let (model, scores) = ([predictor], vec![scores; columns]);
     output
         .fill(|piece| Ok::<_, Error>((piece.write(Models::Shared(&model), &scores), ())))
         .unwrap()

@@ -1,8 +1,9 @@
-//! Finds, for a block of scores, how many of a table's edges each has reached.
+//! Finds, for a block of scores, the entry of a table that each falls in.
 //!
 //! Rows of one table go through its [`cells`]. Rows of many tables go down each one's [`tree`],
 //! which needs nothing but a pointer and a few cache lines for each.
 
+mod arena;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -13,31 +14,67 @@ pub mod grid;
 mod portable;
 mod tree;
 
+use std::fmt::Debug;
 use std::sync::OnceLock;
 
+pub use self::arena::Arena;
+use self::arena::Slab;
 pub(crate) use self::backend::with_simd;
 pub use self::backend::{Backend, Simd, end_streaming, prefetch};
 use self::cells::Cells;
 pub use self::portable::Portable;
+pub use self::tree::Head;
 use self::tree::Tree;
 
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 512;
 
-/// The rank of NaN is one above that of +inf.
+/// The same for rows of many tables, whose nodes must stay there too.
+const GROUP: usize = 128;
+
+/// How many edges each score has reached. The rank of NaN is one above that of +inf.
 pub type Ranks = [u32; BLOCK];
 
 #[derive(Debug)]
-pub struct Index {
+pub struct Table<E> {
     tree: Tree,
     /// Built when first needed, which for most tables of a frame by key is never.
     cells: OnceLock<Box<Cells>>,
+    /// One for each rank, the last of them for NaN.
+    entries: Slab<E>,
 }
 
-impl Index {
-    /// Indexes rising edges.
-    pub fn new(edges: &[f64]) -> Self {
-        Self { tree: Tree::new(edges), cells: OnceLock::new() }
+impl<E: Copy + Debug + Send + Sync + 'static> Table<E> {
+    /// From each entry with the score at which it starts. Those rise, and the first is not read.
+    pub fn new(starts: Vec<(f64, E)>, nan: E) -> Self {
+        let tree = Tree::new(&starts[1..].iter().map(|start| start.0).collect::<Vec<_>>());
+        let entries: Vec<E> = starts.iter().map(|start| start.1).chain([nan]).collect();
+        Self { tree, cells: OnceLock::new(), entries: entries.into() }
+    }
+}
+
+impl<E: Copy> Table<E> {
+    pub fn move_to(&mut self, arena: &mut Arena) {
+        self.tree.move_to(arena);
+        arena.take(&mut self.entries);
+    }
+
+    pub fn edges(&self) -> &[f64] {
+        self.tree.edges()
+    }
+
+    pub fn entries(&self) -> &[E] {
+        &self.entries
+    }
+
+    #[inline(always)]
+    pub fn head(&self) -> Head<'_, E> {
+        Head::new(&self.tree, &self.entries)
+    }
+
+    /// Roughly the bytes that it occupies once its cells are built.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + 2 * size_of_val(self.tree.padded_edges()) + size_of_val(self.entries())
     }
 
     /// Ranks up to [`BLOCK`] scores. The search leaves the memory bus idle, so it also fetches the
@@ -49,47 +86,45 @@ impl Index {
         streams: &[*const f64],
         ranks: &mut Ranks,
     ) {
+        let edges = self.edges();
         if scores.len() < 8 {
-            return Self::rank_each(backend, |_| self, scores, streams, ranks);
+            for (rank, &score) in ranks.iter_mut().zip(scores) {
+                *rank = edges.partition_point(|&edge| edge <= score) as u32;
+            }
+        } else {
+            let cells = self.cells.get_or_init(|| Box::new(Cells::new(edges)));
+            with_simd!(backend, |simd| cells.rank(
+                simd,
+                self.tree.padded_edges(),
+                scores,
+                streams,
+                ranks
+            ));
         }
-        let cells = self.cells.get_or_init(|| Box::new(Cells::new(self.tree.edges())));
-        with_simd!(backend, |simd| {
-            cells.rank(simd, self.tree.padded_edges(), scores, streams, ranks);
-            rank_nans(|_| self, scores, ranks);
-        })
-    }
-
-    /// The same, in each row's own index.
-    pub fn rank_each<'a>(
-        backend: Backend,
-        index: impl Fn(usize) -> &'a Self,
-        scores: &[f64],
-        streams: &[*const f64],
-        ranks: &mut Ranks,
-    ) {
-        with_simd!(backend, |simd| {
-            tree::rank(simd, |row| &index(row).tree, scores, streams, ranks);
-            rank_nans(&index, scores, ranks);
-        })
-    }
-
-    pub fn edges(&self) -> &[f64] {
-        self.tree.edges()
-    }
-
-    /// Roughly the bytes that it occupies once its cells are built.
-    pub fn heap_size(&self) -> usize {
-        2 * size_of_val(self.tree.padded_edges())
+        backend.run(|| nan_rows(scores).for_each(|row| ranks[row] = edges.len() as u32 + 1));
     }
 }
 
+/// Finds the entry of each of up to [`BLOCK`] scores, in the table that `head` gives for its row.
 #[inline(always)]
-fn rank_nans<'a>(index: impl Fn(usize) -> &'a Index, scores: &[f64], ranks: &mut Ranks) {
-    if scores.iter().fold(false, |any, score| any | score.is_nan()) {
-        for row in (0..scores.len()).filter(|&row| scores[row].is_nan()) {
-            ranks[row] = index(row).tree.edges().len() as u32 + 1;
-        }
+pub fn find_each<'a, R, E: Copy>(
+    backend: Backend,
+    rows: &[R],
+    head: impl Fn(&R) -> Head<'a, E> + Copy,
+    scores: &[f64],
+    found: &mut [&'a E; BLOCK],
+) {
+    let groups = rows.chunks(GROUP).zip(scores.chunks(GROUP)).zip(found.as_chunks_mut().0);
+    for ((rows, scores), found) in groups {
+        with_simd!(backend, |simd| Head::find(simd, rows, head, scores, found));
     }
+}
+
+/// One pass that vectorises shows that there is none.
+#[inline(always)]
+fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {
+    let any = scores.iter().fold(false, |any, score| any | score.is_nan());
+    (0..if any { scores.len() } else { 0 }).filter(|&row| scores[row].is_nan())
 }
 
 /// Calls `each` for every row, and meanwhile fetches the next block of each stream.
@@ -133,7 +168,12 @@ mod tests {
 
         #[test]
         fn every_back_end_equals_a_binary_search(tables in [edges(), edges()]) {
-            let indexes = tables.each_ref().map(|edges| Index::new(edges));
+            let table = |edges: &Vec<f64>| {
+                let starts = [f64::NEG_INFINITY].iter().chain(edges).copied().zip(0..).collect();
+                Table::new(starts, edges.len() as u32 + 1)
+            };
+            let (mut ranked, rows) = (tables.each_ref().map(table), Vec::from_iter(0..BLOCK));
+            ranked[1].move_to(&mut Arena::default());
             let scores = [probes(&tables.concat()), vec![f64::NAN, -f64::NAN]].concat();
             let expected = |edges: &[f64], score: f64| match score.is_nan() {
                 true => edges.len() as u32 + 1,
@@ -141,12 +181,12 @@ mod tests {
             };
             for (name, backend) in Backend::available() {
                 for block in scores.chunks(BLOCK) {
-                    let (mut shared, mut each) = ([!0; BLOCK], [!0; BLOCK]);
-                    indexes[0].rank(backend, block, &[], &mut shared);
-                    Index::rank_each(backend, |row| &indexes[row % 2], block, &[], &mut each);
+                    let (mut shared, mut each) = ([!0; BLOCK], [&!0; BLOCK]);
+                    ranked[0].rank(backend, block, &[], &mut shared);
+                    find_each(backend, &rows, |row| ranked[row % 2].head(), block, &mut each);
                     for (row, &score) in block.iter().enumerate() {
                         prop_assert_eq!(shared[row], expected(&tables[0], score), "{} at {}", name, score);
-                        prop_assert_eq!(each[row], expected(&tables[row % 2], score), "{} at {}", name, score);
+                        prop_assert_eq!(*each[row], expected(&tables[row % 2], score), "{} at {}", name, score);
                     }
                 }
             }

@@ -1,7 +1,14 @@
-//! The search in many tables: a block of rows goes down their trees one level at a time, with one
+//! The search in many tables: a group of rows goes down their trees one level at a time, with one
 //! vector compare for each node, and fetches the next while the other rows take their turn.
 
-use super::{BLOCK, Ranks, Simd, fetching, prefetch};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use super::arena::{Arena, Slab};
+use super::{GROUP, Simd, Table, nan_rows, prefetch};
+
+/// No root is a leaf, so every row takes a first step and a last one.
+const MIN_DEPTH: u32 = 2;
 
 /// The last edge under each of eight children, or in a leaf eight edges. NaN pads them, and no
 /// score reaches it.
@@ -12,7 +19,7 @@ struct Node([f64; 8]);
 /// The children of node `i` are `8 i + 1` to `8 i + 8`.
 #[derive(Debug)]
 pub struct Tree {
-    nodes: Box<[Node]>,
+    nodes: Slab<Node>,
     edges: u32,
     depth: u32,
 }
@@ -25,7 +32,7 @@ fn above(level: u32) -> u32 {
 impl Tree {
     pub fn new(edges: &[f64]) -> Self {
         assert!(edges.len() < 1 << 30, "a payload holds fewer steps");
-        let depth = edges.len().max(1).ilog2() / 3 + 1;
+        let depth = (edges.len().max(1).ilog2() / 3 + 1).max(MIN_DEPTH);
         let level = |level: u32| {
             let stride = 1 << (3 * (depth - 1 - level));
             let nodes = if stride == 1 { edges.len() / 8 + 2 } else { 1 << (3 * level) };
@@ -37,6 +44,10 @@ impl Tree {
         let mut nodes = Vec::with_capacity(above(depth - 1) as usize + edges.len() / 8 + 2);
         nodes.extend((0..depth).flat_map(level));
         Self { nodes: nodes.into(), edges: edges.len() as u32, depth }
+    }
+
+    pub fn move_to(&mut self, arena: &mut Arena) {
+        arena.take(&mut self.nodes);
     }
 
     pub fn edges(&self) -> &[f64] {
@@ -51,58 +62,99 @@ impl Tree {
     }
 }
 
-#[inline(always)]
-pub fn rank<'a>(
-    simd: impl Simd,
-    tree: impl Fn(usize) -> &'a Tree,
-    scores: &[f64],
-    streams: &[*const f64],
-    ranks: &mut Ranks,
-) {
-    let rows = scores.len().min(BLOCK);
-    let (mut roots, mut depths) = ([std::ptr::null::<Node>(); BLOCK], [0; BLOCK]);
-    for row in 0..rows {
-        let tree = tree(row);
-        (roots[row], depths[row]) = (tree.nodes.as_ptr(), tree.depth);
-        prefetch(roots[row]);
-    }
-    let (least, most) =
-        depths[..rows].iter().fold((u32::MAX, 0), |(a, b), &depth| (a.min(depth), b.max(depth)));
+/// All that a search needs of a [`Table`], in few enough bytes for many to stay in cache.
+#[derive(Debug, Clone, Copy)]
+pub struct Head<'a, E> {
+    root: NonNull<Node>,
+    /// Moved back by the number of a first entry as a node, so that a leaf's child is its entry.
+    entries: *const E,
+    edges: u32,
+    depth: u32,
+    table: PhantomData<&'a Table<E>>,
+}
 
-    // Levels count up from the leaves, so that shallow trees join in later and all end together.
-    let (mut at, scores) = ([0u32; BLOCK], &scores[..rows]);
-    for level in (0..most).rev() {
-        let mut descend = {
+// SAFETY: it is a shared reference to a table.
+unsafe impl<E: Sync> Send for Head<'_, E> {}
+// SAFETY: as above.
+unsafe impl<E: Sync> Sync for Head<'_, E> {}
+
+impl<'a, E: Copy> Head<'a, E> {
+    /// There must be an entry for each rank, and then one for NaN.
+    #[inline(always)]
+    pub(super) fn new(tree: &'a Tree, entries: &'a [E]) -> Self {
+        assert!(entries.len() == tree.edges as usize + 2);
+        let root = NonNull::from(&*tree.nodes).cast();
+        let entries = entries.as_ptr().wrapping_sub(above(tree.depth) as usize);
+        Self { root, entries, edges: tree.edges, depth: tree.depth, table: PhantomData }
+    }
+
+    /// Finds the entry of each of up to [`GROUP`] scores in its row's table, and starts to fetch it.
+    #[inline(always)]
+    pub(super) fn find<R>(
+        simd: impl Simd,
+        given: &[R],
+        head: impl Fn(&R) -> Self,
+        scores: &[f64],
+        found: &mut [&'a E; GROUP],
+    ) {
+        let rows = scores.len().min(GROUP);
+        let given = &given[..rows];
+        let (mut roots, mut entries) = ([NonNull::dangling(); GROUP], [std::ptr::null(); GROUP]);
+        let (mut at, mut depths, scores) = ([0u32; GROUP], [0; GROUP], &scores[..rows]);
+        let child = {
             #[inline(always)]
-            |row: usize| {
+            |root: NonNull<Node>, at: u32, score: f64| {
                 // SAFETY: a row takes one step for each level of its tree, and NaN stands for the
                 // last child with edges and any after it, so each step but the last ends on a node.
-                let node = unsafe { &*roots[row].add(at[row] as usize) };
-                at[row] = 8 * at[row] + 1 + simd.count(&node.0, scores[row]);
-                if level > 0 {
-                    prefetch(roots[row].wrapping_add(at[row] as usize));
-                }
+                let node = unsafe { root.add(at as usize).as_ref() };
+                8 * at + 1 + simd.count(&node.0, score)
             }
         };
-        if level == 0 {
-            fetching(streams, rows, descend);
-        } else if level < least {
-            for row in 0..rows {
-                descend(row);
+        let descend = {
+            #[inline(always)]
+            |root: NonNull<Node>, at: &mut u32, score: f64| {
+                *at = child(root, *at, score);
+                prefetch(root.as_ptr().wrapping_add(*at as usize));
             }
-        } else {
+        };
+
+        (0..rows).step_by(8).for_each(|row| prefetch(scores.as_ptr().wrapping_add(row + GROUP)));
+        for row in 0..rows {
+            let head = head(&given[row]);
+            (roots[row], entries[row], depths[row]) = (head.root, head.entries, head.depth);
+            at[row] = 0;
+            descend(head.root, &mut at[row], scores[row]);
+        }
+        let range = |(least, most): (u32, u32), &depth| (least.min(depth), most.max(depth));
+        let (least, most) = depths[..rows].iter().fold((u32::MAX, 0), range);
+        // Deep trees go first, so that all reach their leaves together.
+        for needed in (MIN_DEPTH + 1..=most).rev() {
+            if needed <= least {
+                for row in 0..rows {
+                    descend(roots[row], &mut at[row], scores[row]);
+                }
+                continue;
+            }
             // Without a branch, which the mix of depths would mispredict.
-            let (mut deep, mut count) = ([0; BLOCK], 0);
+            let (mut deep, mut count) = ([0; GROUP], 0);
             for (row, &depth) in depths[..rows].iter().enumerate() {
-                deep[count] = row as u16;
-                count += usize::from(level < depth);
+                deep[count % GROUP] = row;
+                count += usize::from(needed <= depth);
             }
             for &row in &deep[..count] {
-                descend(row.into());
+                descend(roots[row], &mut at[row], scores[row]);
             }
         }
-    }
-    for row in 0..rows {
-        ranks[row] = at[row] - above(depths[row]);
+        for row in 0..rows {
+            let entry = entries[row].wrapping_add(child(roots[row], at[row], scores[row]) as usize);
+            // SAFETY: a score reaches at most all the edges.
+            found[row] = unsafe { &*entry };
+            prefetch(found[row]);
+        }
+        for row in nan_rows(scores) {
+            let Self { entries, edges, depth, .. } = head(&given[row]);
+            // SAFETY: `new` checked that this entry is there.
+            found[row] = unsafe { &*entries.wrapping_add((above(depth) + edges + 1) as usize) };
+        }
     }
 }

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use super::Task;
+use super::corridor::Corridor;
 use super::merge::Mean;
-use super::models::{Models, Place};
+use super::models::{Model, Models, Place};
 use super::sink::Combine;
 use crate::calibration::interrupt;
 use crate::calibration::kinds::Shape;
 use crate::calibration::kinds::one_vs_one::{pair_margin, pair_score, pairs};
+use crate::calibration::lookup::BLOCK;
 
 /// The score columns that a table reads.
 #[derive(Clone, Copy)]
@@ -89,8 +91,16 @@ impl<'a> Batch<'a> {
         if let Operand::Pair(first, _) = operand {
             backend.run(|| combine(value, &wishes[first], |event, other| event / (event + other)));
         }
-        let found =
-            self.models.find(backend, |model| &model[fold].corridors()[table], scores, &streams);
+        let (mut found, models) = ([&Corridor::NAN; BLOCK], self.models);
+        let table_of = |model: &'a Model| &model[fold].corridors()[table];
+        models.find(
+            backend,
+            table_of,
+            |model| table_of(model).head(),
+            scores,
+            &streams,
+            &mut found,
+        );
         let scale = style.scale(kind.shape);
         for (row, (corridor, &score)) in found.iter().zip(scores).enumerate() {
             (lower[row], upper[row]) = (corridor.lower, corridor.upper);

@@ -6,6 +6,7 @@
 mod batch;
 mod cache;
 mod corridor;
+mod cross;
 mod estimate;
 mod merge;
 mod models;

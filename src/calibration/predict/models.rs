@@ -1,17 +1,17 @@
 //! Which predictors the rows of a block use, and reading their tables.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::predictor::{Predictor, Table};
+use super::estimate::Entry;
+use super::predictor::Predictor;
 use super::sink::Sink;
-use crate::calibration::lookup::{BLOCK, Backend, Index, prefetch, with_simd};
+use crate::calibration::lookup::{BLOCK, Backend, Head, Table, find_each, prefetch, with_simd};
 
 /// A table of more entries than this does not stay in a core's own cache.
 const CACHED_ENTRIES: usize = 1 << 14;
 
 /// A predictor for each fold.
-pub type Model = [Arc<Predictor>];
+pub type Model = [Predictor];
 
 #[derive(Clone, Copy)]
 pub enum Models<'a> {
@@ -41,34 +41,33 @@ impl<'a> Models<'a> {
         }
     }
 
-    /// The entry of each of up to [`BLOCK`] scores, in the table that `table_of` picks.
-    pub(super) fn find<E: 'a>(
+    /// Finds the entry of each of up to [`BLOCK`] scores, in the table that the pickers give.
+    #[inline(always)]
+    pub(super) fn find<E: Copy + 'a>(
         self,
         backend: Backend,
         table_of: impl Fn(&'a Model) -> &'a Table<E>,
+        head_of: impl Fn(&'a Model) -> Head<'a, E> + Copy,
         scores: &[f64],
         streams: &[*const f64],
-    ) -> [&'a E; BLOCK] {
-        let (rows, mut ranks, first) = (scores.len().min(BLOCK), [0; BLOCK], table_of(self.at(0)));
-        let mut found = [&first.entries[0]; BLOCK];
-        let mut fetch = |row: usize, entry: &'a E| {
-            found[row] = entry;
-            prefetch(entry);
-        };
+        found: &mut [&'a E; BLOCK],
+    ) {
         match self {
-            Self::Shared(_) => {
-                first.index.rank(backend, scores, streams, &mut ranks);
-                let entries = &*first.entries;
-                (0..rows).for_each(|row| fetch(row, &entries[ranks[row] as usize]));
+            Self::Shared(model) => {
+                let (table, mut ranks) = (table_of(model), [0; BLOCK]);
+                table.rank(backend, scores, streams, &mut ranks);
+                let entries = table.entries();
+                for (found, &rank) in found.iter_mut().zip(&ranks[..scores.len()]) {
+                    *found = &entries[rank as usize];
+                    if entries.len() > CACHED_ENTRIES {
+                        prefetch(*found);
+                    }
+                }
             }
             Self::PerRow(models) => {
-                let mut tables = [first; BLOCK];
-                tables.iter_mut().zip(models).for_each(|(table, model)| *table = table_of(model));
-                Index::rank_each(backend, |row| &tables[row].index, scores, streams, &mut ranks);
-                (0..rows).for_each(|row| fetch(row, &tables[row].entries[ranks[row] as usize]));
+                find_each(backend, models, move |model| head_of(model), scores, found)
             }
         }
-        found
     }
 
     /// Puts the bounds and value of each of up to [`BLOCK`] scores into three columns.
@@ -84,15 +83,23 @@ impl<'a> Models<'a> {
     ) {
         let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
         if let Self::Shared(model) = self
-            && let Table { index, entries } = table_of(model)
-            && entries.len() <= CACHED_ENTRIES
+            && let table = table_of(model)
+            && table.entries().len() <= CACHED_ENTRIES
         {
-            let (mut ranks, entries) = ([0; BLOCK], &**entries);
-            index.rank(backend, scores, streams, &mut ranks);
+            let (mut ranks, entries) = ([0; BLOCK], table.entries());
+            table.rank(backend, scores, streams, &mut ranks);
             let entry = move |&rank: &u32| &entries[rank as usize];
             with_simd!(backend, |simd| sink.read(simd, &ranks, entry, scores, columns))
         } else {
-            let found = self.find(backend, table_of, scores, streams);
+            let mut found = [&Entry::NAN; BLOCK];
+            self.find(
+                backend,
+                table_of,
+                move |model| model[at.fold].head(at.table),
+                scores,
+                streams,
+                &mut found,
+            );
             with_simd!(backend, |simd| sink.read(simd, &found, |&entry| entry, scores, columns))
         }
     }

@@ -1,38 +1,18 @@
 //! A calibrator made ready for lookups. It is rebuilt from the payload and never stored.
 
+use std::sync::{Arc, Mutex};
+
 use super::corridor::{Corridor, Scale};
 use super::estimate::{Entry, path};
 use super::merge::{Merge, odds_factor};
 use crate::calibration::fit::guide::{Guide, Scaling};
 use crate::calibration::fit::steps::{Bounds, Span};
 use crate::calibration::kinds::{Calibrator, Line, Map, Shape};
-use crate::calibration::lookup::Index;
+use crate::calibration::lookup::{Arena, Head, Table};
 use crate::calibration::width::Width;
 
 #[derive(Debug)]
-pub(super) struct Table<E> {
-    pub index: Index,
-    /// One for each rank, the last of them for NaN.
-    pub entries: Box<[E]>,
-}
-
-impl<E: Copy> Table<E> {
-    /// From each entry with the score at which it starts.
-    fn new(starts: Vec<(f64, E)>, nan: E) -> Self {
-        let index = Index::new(&starts[1..].iter().map(|start| start.0).collect::<Vec<_>>());
-        Self { index, entries: starts.iter().map(|start| start.1).chain([nan]).collect() }
-    }
-
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.index.heap_size() + size_of_val(&*self.entries)
-    }
-}
-
-/// With a tag of its own, which is quicker to test for each row than a niche.
-#[derive(Debug)]
-#[repr(u8)]
 enum Rule {
-    Table(Table<Entry>),
     Tables(Box<[Table<Entry>]>),
     Guided(Box<[Table<Corridor>]>, Scaling),
     Curve(Box<dyn Map>),
@@ -56,10 +36,18 @@ impl Style {
 }
 
 #[derive(Debug)]
-pub struct Predictor {
+struct Parts {
     rule: Rule,
-    pub style: Style,
-    pub widths: Box<[Width]>,
+    style: Style,
+    widths: Box<[Width]>,
+}
+
+/// Small, so that those of a thousand keys stay in the first cache. A clone shares the tables.
+#[derive(Debug, Clone)]
+pub struct Predictor {
+    /// Of the first table of entries in `parts`.
+    head: Option<Head<'static, Entry>>,
+    parts: Arc<Parts>,
 }
 
 impl Predictor {
@@ -67,6 +55,7 @@ impl Predictor {
         Calibrator { kind, widths, map, .. }: Calibrator,
         merge: Merge,
         folds: usize,
+        arena: Option<&Mutex<Arena>>,
     ) -> Self {
         let (style, range) = (Style { merge, logits: map.takes_logits() }, map.range());
         // A fold's value under log loss is its factor in the odds.
@@ -79,9 +68,9 @@ impl Predictor {
             Table::new(entries.collect(), Entry::NAN)
         };
         let smooth = |bounds, guide, limits| {
-            Rule::Table(Table::new(path(bounds, guide, range, limits), Entry::NAN))
+            Rule::Tables([Table::new(path(bounds, guide, range, limits), Entry::NAN)].into())
         };
-        let rule = match (map.tables(), map.guide().filter(|_| merge == Merge::Smooth)) {
+        let mut rule = match (map.tables(), map.guide().filter(|_| merge == Merge::Smooth)) {
             ([], _) => Rule::Curve(map),
             ([bounds, ..], Some(Guide::Events(guide))) => {
                 smooth(bounds, guide, (f64::MIN_POSITIVE, 1f64.next_down()))
@@ -93,39 +82,65 @@ impl Predictor {
                 };
                 Rule::Guided(tables.iter().map(table).collect(), scaling.clone())
             }
-            ([bounds], None) => Rule::Table(merged(bounds)),
             (tables, None) => Rule::Tables(tables.iter().map(merged).collect()),
         };
-        Self { rule, style, widths: widths.into() }
+        if let Some(Ok(mut arena)) = arena.map(Mutex::lock) {
+            match &mut rule {
+                Rule::Tables(all) => all.iter_mut().for_each(|table| table.move_to(&mut arena)),
+                Rule::Guided(all, _) => all.iter_mut().for_each(|table| table.move_to(&mut arena)),
+                Rule::Curve(_) => {}
+            }
+        }
+        let mut predictor =
+            Self { head: None, parts: Arc::new(Parts { rule, style, widths: widths.into() }) };
+        let head = predictor.tables().first().map(Table::head);
+        // SAFETY: the parts never change, and `head` lends this out for no longer than they live.
+        predictor.head = unsafe {
+            std::mem::transmute::<Option<Head<'_, Entry>>, Option<Head<'static, Entry>>>(head)
+        };
+        predictor
+    }
+
+    pub fn style(&self) -> Style {
+        self.parts.style
+    }
+
+    pub fn widths(&self) -> &[Width] {
+        &self.parts.widths
+    }
+
+    #[inline(always)]
+    pub(super) fn head(&self, table: usize) -> Head<'_, Entry> {
+        self.head.filter(|_| table == 0).unwrap_or_else(|| self.tables()[table].head())
     }
 
     #[inline]
     pub(super) fn tables(&self) -> &[Table<Entry>] {
-        match &self.rule {
-            Rule::Table(table) => std::slice::from_ref(table),
-            Rule::Tables(tables) => tables,
-            Rule::Guided(..) | Rule::Curve(_) => &[],
-        }
+        if let Rule::Tables(tables) = &self.parts.rule { tables } else { &[] }
     }
 
     #[inline]
     pub(super) fn corridors(&self) -> &[Table<Corridor>] {
-        if let Rule::Guided(tables, _) = &self.rule { tables } else { &[] }
+        if let Rule::Guided(tables, _) = &self.parts.rule { tables } else { &[] }
     }
 
     pub(super) fn scaling(&self) -> Option<&Scaling> {
-        if let Rule::Guided(_, scaling) = &self.rule { Some(scaling) } else { None }
+        if let Rule::Guided(_, scaling) = &self.parts.rule { Some(scaling) } else { None }
     }
 
     /// The probability under a baseline, which has a curve in place of tables.
     pub(super) fn curve_at(&self, score: f64) -> f64 {
-        if let Rule::Curve(curve) = &self.rule { curve.at(score) } else { f64::NAN }
+        if let Rule::Curve(curve) = &self.parts.rule { curve.at(score) } else { f64::NAN }
     }
 
     /// The pieces of a predictor of one score, in order.
     pub fn lines(&self) -> Vec<Line> {
-        let Rule::Table(Table { index, entries }) = &self.rule else {
-            return if let Rule::Curve(curve) = &self.rule { curve.lines() } else { Vec::new() };
+        let [table] = self.tables() else {
+            return if let Rule::Curve(curve) = &self.parts.rule {
+                curve.lines()
+            } else {
+                Vec::new()
+            };
         };
         let line = |(&from, &Entry([lower, upper, intercept, slope]))| Line {
             span: Span { from, lower, upper },
@@ -134,17 +149,17 @@ impl Predictor {
             anchor: 0.0,
             is_log_odds: false,
         };
-        [f64::NEG_INFINITY].iter().chain(index.edges()).zip(entries).map(line).collect()
+        [f64::NEG_INFINITY].iter().chain(table.edges()).zip(table.entries()).map(line).collect()
     }
 
     /// Roughly the bytes that it occupies.
     pub fn size(&self) -> usize {
-        let knots = match &self.rule {
+        let knots = match &self.parts.rule {
             Rule::Curve(curve) => curve.steps().iter().map(|steps| size_of_val(&**steps)).sum(),
             _ => 0,
         };
         let tables =
             self.tables().iter().map(Table::size).chain(self.corridors().iter().map(Table::size));
-        size_of::<Self>() + knots + tables.sum::<usize>()
+        size_of::<Self>() + size_of::<Parts>() + knots + tables.sum::<usize>()
     }
 }

@@ -1,7 +1,5 @@
 //! Single rows, without a query or another thread.
 
-use std::sync::Arc;
-
 use super::{Merge, Models, Output, Predictor, Task};
 use crate::calibration::kinds::{Kind, Payload};
 use crate::calibration::lookup::Backend;
@@ -11,7 +9,7 @@ use crate::calibration::{Error, Result};
 /// One model: a predictor for each fold.
 pub struct Scorer {
     task: Task,
-    pub folds: Vec<Arc<Predictor>>,
+    pub folds: Vec<Predictor>,
 }
 
 impl Scorer {
@@ -27,10 +25,10 @@ impl Scorer {
         let merge =
             merge.unwrap_or(Merge::default_for(kind, payloads.iter().all(|fold| fold.has_guides)));
         let fold = |payload: &Payload| {
-            Ok(Arc::new(Predictor::new(payload.open(kind, classes)?, merge, payloads.len())))
+            Ok(Predictor::new(payload.open(kind, classes)?, merge, payloads.len(), None))
         };
         let folds: Vec<_> = payloads.iter().map(fold).collect::<Result<_>>()?;
-        let (style, columns) = (folds[0].style, folds[0].widths.len());
+        let (style, columns) = (folds[0].style(), folds[0].widths().len());
         Ok(Self {
             task: Task { kind, style, folds: folds.len(), columns, backend: Backend::current()? },
             folds,
@@ -44,7 +42,7 @@ impl Scorer {
 
     /// `scores` has those of the first fold, then those of the next, and they came as `width`.
     pub fn predict(&self, mut scores: Vec<f64>, width: Width) -> Result<Vec<f64>> {
-        let widths = self.folds.iter().flat_map(|fold| &fold.widths);
+        let widths = self.folds.iter().flat_map(Predictor::widths);
         if scores.len() != self.folds.len() * self.task.columns {
             return Err(Error::ScoreCount { found: scores.len(), needed: widths.count() });
         }

@@ -11,7 +11,6 @@ pub trait Sink: Copy {
     fn one(self, out: [&mut Self::Item; 3], found: [f64; 3]);
     fn four(self, simd: impl Simd, out: [&mut [Self::Item; 4]; 3], found: [[f64; 4]; 3]);
 
-    /// Reads four entries at a time, and turns them into vectors of their fields.
     #[inline(always)]
     fn read<'a, F>(
         self,
@@ -28,14 +27,8 @@ pub trait Sink: Copy {
             .zip(value.as_chunks_mut::<4>().0);
         let inputs = found.as_chunks::<4>().0.iter().zip(scores.as_chunks::<4>().0);
         for (([a, b, c, d], &scores), ((lower, upper), value)) in inputs.zip(outputs) {
-            let [lowers, uppers, intercepts, slopes] =
-                simd.transpose([&entry(a).0, &entry(b).0, &entry(c).0, &entry(d).0]);
-            let mut values = [0.0; 4];
-            for at in 0..4 {
-                values[at] =
-                    Entry([lowers[at], uppers[at], intercepts[at], slopes[at]]).at(scores[at])[2];
-            }
-            self.four(simd, [lower, upper, value], [lowers, uppers, values]);
+            let found = read_four(simd, [entry(a), entry(b), entry(c), entry(d)], scores);
+            self.four(simd, [lower, upper, value], found);
         }
         for row in rows / 4 * 4..rows {
             self.one(
@@ -44,6 +37,17 @@ pub trait Sink: Copy {
             );
         }
     }
+}
+
+/// The lower bounds, upper bounds and values of four rows, as vectors.
+#[inline(always)]
+pub fn read_four(simd: impl Simd, [a, b, c, d]: [&Entry; 4], scores: [f64; 4]) -> [[f64; 4]; 3] {
+    let [lowers, uppers, intercepts, slopes] = simd.transpose([&a.0, &b.0, &c.0, &d.0]);
+    let mut values = [0.0; 4];
+    for at in 0..4 {
+        values[at] = Entry([lowers[at], uppers[at], intercepts[at], slopes[at]]).at(scores[at])[2];
+    }
+    [lowers, uppers, values]
 }
 
 /// Writes final results. See [`Simd::stream`].

@@ -27,7 +27,7 @@ pub fn steps(calibrator: Calibrator) -> Vec<Step> {
             .collect()
     } else {
         let merge = Merge::default_for(kind, calibrator.map.guide().is_some());
-        vec![Predictor::new(calibrator, merge, 1).lines()]
+        vec![Predictor::new(calibrator, merge, 1, None).lines()]
     };
 
     let mut steps: Vec<Step> = Vec::new();

@@ -1,15 +1,16 @@
 //! Applies predictors to rows, one batch at a time, so that scratch memory stays constant.
 
 use super::batch::{Batch, Operand, Scratch};
+use super::cross;
 use super::merge::Merge;
 use super::models::{Models, Place};
 use super::output::Unwritten;
 use super::predictor::Style;
-use super::sink::{Combine, Stream};
+use super::sink::Stream;
 use crate::calibration::kinds::one_vs_one::pairs;
 use crate::calibration::kinds::one_vs_rest::log_odds;
 use crate::calibration::kinds::{Kind, Shape};
-use crate::calibration::lookup::{BLOCK, Backend, end_streaming, with_simd};
+use crate::calibration::lookup::{BLOCK, Backend, end_streaming};
 
 /// What all the models of one call have in common.
 #[derive(Debug, Clone, Copy)]
@@ -39,7 +40,7 @@ impl Task {
                 return self.single(models, scores, [lower, upper, value]);
             }
             (Shape::Probability, _, [lower, upper, value]) => {
-                return self.cross(models, scores, [lower, upper, value]);
+                return cross::predict(self, models, scores, [lower, upper, value]);
             }
             _ => {}
         }
@@ -87,50 +88,6 @@ impl Task {
         end_streaming();
     }
 
-    /// Binary folds, each merged as it is read into columns that stay in the first cache.
-    fn cross(&self, models: Models, scores: &[&[f64]], mut out: [Unwritten; 3]) {
-        let (len, multiplies) = (scores[0].len(), self.multiplies_odds());
-        assert!(out.iter().all(|column| column.len() == len));
-        for start in (0..len).step_by(BLOCK) {
-            let rows = start..len.min(start + BLOCK);
-            let (mut lower, mut upper, mut value) =
-                ([1.0; BLOCK], [0.0; BLOCK], [f64::from(multiplies); BLOCK]);
-            for (fold, scores) in scores.iter().map(|scores| &scores[rows.clone()]).enumerate() {
-                let streams = &[scores.as_ptr()];
-                let (models, at) = (models.slice(rows.clone()), Place { fold, table: 0 });
-                let merged = [&mut lower[..], &mut upper, &mut value];
-                let product = Combine(|[a, b, c]: [f64; 3], [low, high, odds]: [f64; 3]| {
-                    [min(a, low), max(b, high), c * odds]
-                });
-                let sum = Combine(|[a, b, c]: [f64; 3], [low, high, own]: [f64; 3]| {
-                    [min(a, low), max(b, high), c + own]
-                });
-                match multiplies {
-                    true => models.look_up(self.backend, at, scores, streams, merged, product),
-                    false => models.look_up(self.backend, at, scores, streams, merged, sum),
-                }
-            }
-            let folds = self.folds as f64;
-            with_simd!(self.backend, |simd| {
-                for ((lower, upper), value) in lower.iter_mut().zip(&mut upper).zip(&mut value) {
-                    let (above, below) =
-                        if multiplies { (1.0, 1.0 + *value) } else { (*value, folds) };
-                    let merged = above / below;
-                    let own = [*lower, *upper, min(max(merged, *lower), *upper)];
-                    [*lower, *upper, *value] = if merged.is_nan() { [merged; 3] } else { own };
-                }
-                for (column, merged) in out.iter_mut().zip([&lower, &upper, &value]) {
-                    let (fours, rest) = column[rows.clone()].as_chunks_mut();
-                    for (out, &values) in fours.iter_mut().zip(merged.as_chunks().0) {
-                        simd.stream(out, values);
-                    }
-                    rest.write_copy_of_slice(&merged[4 * fours.len()..rows.len()]);
-                }
-            });
-        }
-        end_streaming();
-    }
-
     /// Whether its tables are corridors for a guide over several classes.
     pub(super) fn is_guided(&self) -> bool {
         self.style.merge == Merge::Smooth && self.kind.is_multiclass()
@@ -171,15 +128,4 @@ impl Task {
             write(&mut Batch { task: self, models, scores, keys, rows, scratch }, &mut parts);
         }
     }
-}
-
-/// Unlike `f64::min`, this is one instruction.
-#[inline(always)]
-fn min(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
-}
-
-#[inline(always)]
-fn max(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
 }

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use polars::chunked_array::cast::CastOptions;
 use polars::prelude::*;
 use pyo3_polars::export::polars_arrow::array::View;
 
@@ -87,7 +88,13 @@ impl Values {
                 let floats = column.cast(&DataType::Float64)?;
                 Self::Narrow(floats.f64()?.apply_nonnull_values_generic(DataType::Int64, bits))
             }
-            _ => Self::Narrow(column.cast(&DataType::Int64)?.i64()?.clone()),
+            // Every value fits, and an unchecked cast is far quicker.
+            _ => Self::Narrow(
+                column
+                    .cast_with_options(&DataType::Int64, CastOptions::Overflowing)?
+                    .i64()?
+                    .clone(),
+            ),
         })
     }
 }
@@ -182,8 +189,9 @@ impl Dictionary {
                 }
             }
             (Values::Narrow(keys), Some((first, table))) => {
-                let code = |key: &i64| {
-                    table.get(key.wrapping_sub(*first) as usize).copied().unwrap_or(UNKNOWN)
+                let (first, table) = (*first, &table[..]);
+                let code = move |key: &i64| {
+                    table.get(key.wrapping_sub(first) as usize).copied().unwrap_or(UNKNOWN)
                 };
                 keys.data_views().for_each(|chunk| codes.extend(chunk.iter().map(code)));
             }

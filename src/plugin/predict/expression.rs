@@ -156,7 +156,7 @@ impl<'a> Job<'a> {
         let rows = &piece.rows.clone();
         let mut per_row = self.models(rows)?;
         if !self.is_alone {
-            let is_other = |model: &Model| model.iter().any(|fold| fold.style != self.task.style);
+            let is_other = |model: &Model| model.iter().any(|fold| fold.style() != self.task.style);
             per_row.iter_mut().filter(|model| is_other(model)).for_each(|model| *model = &[]);
         }
         let mut has_model = None;
@@ -231,7 +231,8 @@ impl<'a> Job<'a> {
             return scores::values(column).into();
         }
         let (fold, class) = (at / self.task.columns, at % self.task.columns);
-        let round = |(row, &score): (usize, &f64)| models.at(row)[fold].widths[class].round(score);
+        let round =
+            |(row, &score): (usize, &f64)| models.at(row)[fold].widths()[class].round(score);
         scores::values(column).iter().enumerate().map(round).collect()
     }
 }

@@ -64,7 +64,7 @@ fn read_frame(frame: &Series, options: &PredictorOptions) -> PolarsResult<ModelS
     }
     let grid: Vec<_> = grid.into_iter().map(Option::flatten).collect();
     let mut set = ModelSet::new(folds, options);
-    set.starts = set.fill(&grid, |wanted| wanted.build(), options)?;
+    set.places = set.fill(&grid, |wanted| wanted.build(), options)?;
     set.keys = Some(keys);
     Ok(set)
 }
@@ -130,8 +130,8 @@ fn of_rows(
     options: &PredictorOptions,
 ) -> PolarsResult<ModelSet> {
     let mut set = ModelSet::new(folds, options);
-    let starts = set.fill(payloads, |wanted| wanted.look_up(), options)?;
-    set.starts = rows.into_iter().map(|model| starts[model]).collect();
+    let places = set.fill(payloads, |wanted| wanted.look_up(), options)?;
+    set.places = rows.into_iter().map(|model| places[model]).collect();
     Ok(set)
 }
 

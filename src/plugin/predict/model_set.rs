@@ -14,16 +14,18 @@ use crate::calibration::predict::{Model, Predictor, Style};
 use crate::calibration::width::Width;
 use crate::plugin::input::keys::{Finder, Keys};
 
-const NO_MODEL: usize = usize::MAX / 2;
+/// Where a model starts and ends among the predictors.
+type Place = (u32, u32);
+const NO_MODEL: Place = (0, 0);
 
 pub struct ModelSet {
     /// Sorted; empty without folds.
     pub folds: Vec<String>,
     /// For each fold and score column, the widths that its calibrators have.
     pub widths: Vec<BTreeSet<Width>>,
-    predictors: Arc<Vec<Arc<Predictor>>>,
-    /// Where the model of each key of a frame, or of each row of a column, starts.
-    pub starts: Vec<usize>,
+    predictors: Arc<Vec<Predictor>>,
+    /// For each key of a frame, or each row of a column.
+    pub places: Vec<Place>,
     pub keys: Option<Keys>,
     /// Where the first model of each style starts.
     styles: BTreeMap<Style, usize>,
@@ -37,20 +39,20 @@ impl ModelSet {
             folds,
             widths,
             predictors: Arc::default(),
-            starts: Vec::new(),
+            places: Vec::new(),
             keys: None,
             styles: BTreeMap::new(),
         }
     }
 
-    /// Takes its models from a payload for each fold of each, and gives their starts. One that
+    /// Takes its models from a payload for each fold of each, and gives their places. One that
     /// lacks a payload is no model.
     pub fn fill(
         &mut self,
         payloads: &[Option<&[u8]>],
         find: impl FnOnce(&Wanted) -> PolarsResult<Found>,
         options: &PredictorOptions,
-    ) -> PolarsResult<Vec<usize>> {
+    ) -> PolarsResult<Vec<Place>> {
         let folds = self.folds.len().max(1);
         // Payloads lie far apart, and only their ends are read.
         for bytes in payloads.iter().flatten() {
@@ -66,32 +68,31 @@ impl ModelSet {
         for &start in &starts {
             let model = &self.predictors[start..start + folds];
             polars_ensure!(
-                model.iter().all(|fold| fold.style == model[0].style),
+                model.iter().all(|fold| fold.style() == model[0].style()),
                 ComputeError: "only some folds were fitted with `logits=True`; fit them all the same way"
             );
-            self.styles.entry(model[0].style).or_insert(start);
-            let widths = model.iter().flat_map(|predictor| &predictor.widths);
+            self.styles.entry(model[0].style()).or_insert(start);
+            let widths = model.iter().flat_map(Predictor::widths);
             self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));
         }
-        let mut starts = starts.into_iter();
-        let start =
-            |model: &[Option<&[u8]>]| if model.contains(&None) { None } else { starts.next() };
-        Ok(payloads.chunks(folds).map(start).map(|start| start.unwrap_or(NO_MODEL)).collect())
+        let mut places = starts.into_iter().map(|start| (start as u32, (start + folds) as u32));
+        let place =
+            |model: &[Option<&[u8]>]| if model.contains(&None) { None } else { places.next() };
+        Ok(payloads.chunks(folds).map(place).map(|place| place.unwrap_or(NO_MODEL)).collect())
     }
 
     /// Roughly the bytes that it occupies.
     pub fn size(&self) -> usize {
         let predictors: usize = self.predictors.iter().map(|predictor| predictor.size()).sum();
-        predictors + 64 * self.starts.len() + 512
+        predictors + 64 * self.places.len() + 512
     }
 
-    /// From an entry of `starts` to its model.
+    /// From an entry of `places` to its model.
     fn model_of<'a>(&'a self) -> impl Fn(usize) -> &'a Model {
-        let (starts, predictors, folds) =
-            (&*self.starts, &self.predictors[..], self.folds.len().max(1));
+        let (places, predictors) = (&*self.places, &self.predictors[..]);
         move |entry| {
-            let start = starts.get(entry).copied().unwrap_or(NO_MODEL);
-            predictors.get(start..start + folds).unwrap_or_default()
+            let (start, end) = places.get(entry).copied().unwrap_or(NO_MODEL);
+            &predictors[start as usize..end as usize]
         }
     }
 
@@ -110,12 +111,12 @@ impl ModelSet {
                 [first, rest @ ..] if rest.iter().all(|key| key == first) => {
                     vec![model(*first as usize)]
                 }
-                keys => keys.iter().map(|&key| model(key as usize)).collect(),
+                keys => keys.iter().map(move |&key| model(key as usize)).collect(),
             },
-            None if self.starts.len() <= 1 => vec![model(0)],
-            None if self.starts[rows.clone()]
+            None if self.places.len() <= 1 => vec![model(0)],
+            None if self.places[rows.clone()]
                 .iter()
-                .all(|&start| start == self.starts[rows.start]) =>
+                .all(|&place| place == self.places[rows.start]) =>
             {
                 vec![model(rows.start)]
             }

@@ -1,7 +1,7 @@
 //! From payloads to predictors.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::options::PredictorOptions;
 use crate::calibration::kinds::Payload;
+use crate::calibration::lookup::Arena;
 use crate::calibration::predict::{Cache, Merge, Predictor};
 use crate::plugin::THREAD_POOL;
 use crate::plugin::input::calibrators::Signature;
@@ -23,6 +24,8 @@ static RECENT: LazyLock<Cache<(u64, usize), Recent>> = LazyLock::new(Cache::defa
 
 /// Fewer models are as quick to verify and look up one by one.
 const MANY: usize = 64;
+/// The tables of smaller payloads would leave most of a huge page empty.
+const MIN_ARENA_BYTES: usize = 1 << 19;
 
 /// The payload of each fold of some models.
 pub struct Wanted<'a> {
@@ -32,22 +35,23 @@ pub struct Wanted<'a> {
 }
 
 /// Predictors, and where among them each wanted model starts.
-pub type Found = (Arc<Vec<Arc<Predictor>>>, Vec<usize>);
+pub type Found = (Arc<Vec<Predictor>>, Vec<usize>);
 
 /// The models of a column's latest morsels. A join hands the same bytes to every morsel, and to
 /// verify and look them up each time would cost morsels times keys.
 #[derive(Clone, Default)]
 struct Recent {
-    predictors: Arc<Vec<Arc<Predictor>>>,
+    predictors: Arc<Vec<Predictor>>,
     /// By the hash of the address and checksum of each payload, which was verified there.
     starts: HashMap<u64, usize>,
 }
 
 impl Wanted<'_> {
     pub fn build(&self) -> PolarsResult<Found> {
-        let models = self.payloads.par_chunks(self.folds);
-        let folds = models.flat_map_iter(|model| {
-            model.iter().map(|fold| self.predictor(fold, self.merge(model)))
+        let bytes: usize = self.payloads.iter().map(|payload| payload.bytes.len()).sum();
+        let arena = (bytes >= MIN_ARENA_BYTES).then(Mutex::<Arena>::default);
+        let folds = self.payloads.par_chunks(self.folds).flat_map_iter(|model| {
+            model.iter().map(|fold| self.predictor(fold, self.merge(model), arena.as_ref()))
         });
         Ok(self.in_order(THREAD_POOL.install(|| folds.collect::<PolarsResult<_>>())?))
     }
@@ -84,7 +88,7 @@ impl Wanted<'_> {
         Ok((recent.predictors.clone(), keys.iter().map(|key| recent.starts[key]).collect()))
     }
 
-    fn in_order(&self, predictors: Vec<Arc<Predictor>>) -> Found {
+    fn in_order(&self, predictors: Vec<Predictor>) -> Found {
         (predictors.into(), (0..self.payloads.len()).step_by(self.folds).collect())
     }
 
@@ -93,24 +97,25 @@ impl Wanted<'_> {
         self.options.merge.unwrap_or(Merge::default_for(self.options.signature.kind, has_guides))
     }
 
-    fn predictor(&self, fold: &Payload, merge: Merge) -> PolarsResult<Arc<Predictor>> {
+    fn predictor(
+        &self,
+        fold: &Payload,
+        merge: Merge,
+        arena: Option<&Mutex<Arena>>,
+    ) -> PolarsResult<Predictor> {
         let Signature { kind, classes } = &self.options.signature;
-        Ok(Arc::new(Predictor::new(fold.open(kind, classes)?, merge, self.folds)))
+        Ok(Predictor::new(fold.open(kind, classes)?, merge, self.folds, arena))
     }
 
-    fn cached(
-        &self,
-        model: &[Payload],
-        id: u64,
-    ) -> impl Iterator<Item = PolarsResult<Arc<Predictor>>> {
+    fn cached(&self, model: &[Payload], id: u64) -> impl Iterator<Item = PolarsResult<Predictor>> {
         let merge = self.merge(model);
         model.iter().map(move |fold| {
             let key = (fold.checksum, id, merge, self.folds);
             if let Some(predictor) = PREDICTORS.get(key, Instant::now()) {
-                return Ok(fold.verify().map(|()| predictor)?);
+                return Ok(fold.verify().map(|()| Predictor::clone(&predictor))?);
             }
-            let predictor = self.predictor(fold, merge)?;
-            PREDICTORS.insert(key, predictor.clone(), predictor.size(), Instant::now());
+            let predictor = self.predictor(fold, merge, None)?;
+            PREDICTORS.insert(key, predictor.clone().into(), predictor.size(), Instant::now());
             Ok(predictor)
         })
     }
