@@ -1,6 +1,6 @@
 """Frames of calibrators, and how they travel into a query."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -40,29 +40,18 @@ def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
     )
 
 
-def keys(source: object, by: Sequence[str]) -> list[pl.Expr]:
-    """Give the rows' keys as the plugin takes them."""
-    coded = _coded(source, by)
-
-    def codes(name: str) -> pl.Expr:
-        key = _inputs.named(name)
-        physical = key.cast(coded[name], strict=False).to_physical()
-        return _plugin.call("text_key", [physical, pl.lit(None).cast(pl.dtype_of(key))])
-
-    return [codes(name) if name in coded else _inputs.named(name) for name in by]
-
-
-def _coded(source: object, by: Sequence[str]) -> dict[str, pl.DataType]:
-    """Find the Enum keys that rows can give as codes, which cross into the plugin far quicker.
-
-    Rows of other categories become null, so none of the frame's keys may be.
-    """
+def known_codes(source: object, by: Sequence[str]) -> dict[int, pl.Expr]:
+    """Give, for the position of each Enum or Categorical key, the codes that rows have for it."""
     columns = source.get_columns() if isinstance(source, pl.DataFrame) else []
-    return {
-        c.name: c.dtype
-        for c in columns
-        if c.name in by and c.dtype == pl.Enum and not c.has_nulls()
-    }
+    found = {}
+    for column in columns:
+        if column.name in by and column.dtype in (pl.Categorical, pl.Enum):
+            dtype = pl.dtype_of(_inputs.named(column.name))
+            distinct = pl.lit(column.unique(maintain_order=True)).implode()
+            codes = distinct.cast(dtype.wrap_in_list(), strict=False).to_physical()
+            inputs = [codes, pl.lit(None).cast(dtype)]
+            found[by.index(column.name)] = _plugin.call("known_codes", inputs, key=column.name)
+    return found
 
 
 def wrap(
@@ -73,17 +62,16 @@ def wrap(
     options: bytes,
 ) -> tuple[bytes, pl.Expr]:
     """Give a frame's header, and its content as one value that every morsel of a query sees."""
-    coded = _coded(source, by)
 
     def content(frame: pl.DataFrame) -> pl.Series:
-        packed = _pack(argument, frame, fold, by, coded)
+        packed = _pack(argument, frame, fold, by)
         if not by and (frame.height == 0 or (frame.height > 1 and fold is None)):
             fix = "name their key columns with `by=`" if argument != "fallback" else "pass just one"
             fix = fix if frame.height else "check the filter or file that it came from"
             raise ValueError(f"`{argument}` has {frame.height} calibrators; {fix}")
         return _native.wrap_frame(packed, options)
 
-    empty = _pack(argument, pl.DataFrame(schema=source.collect_schema()), fold, by, coded)
+    empty = _pack(argument, pl.DataFrame(schema=source.collect_schema()), fold, by)
     if isinstance(source, pl.DataFrame):
         known = content(source)
         # Only an imploded literal reaches every morsel whole.
@@ -94,9 +82,7 @@ def wrap(
     return _native.frame_header(empty, None, options), later
 
 
-def _pack(
-    argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str], coded: Container[str]
-) -> pl.Series:
+def _pack(argument: str, frame: pl.DataFrame, fold: str | None, by: Sequence[str]) -> pl.Series:
     """Pack the calibrator, fold and key columns into one struct."""
     calibrator = calibrator_column(argument, frame)
     named = [(name, "by") for name in by]
@@ -110,10 +96,7 @@ def _pack(
     if objects := [item.name for item in columns if item.dtype == pl.Object]:
         raise TypeError(f"`{argument}` has the Object columns {objects}; cast them to String")
     # Categories would be hashed again each time that they cross into the plugin.
-    plain = [
-        c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) and c.name not in coded else c
-        for c in columns
-    ]
+    plain = [c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in columns]
     return pl.DataFrame(plain).to_struct(calibrator).rechunk()
 
 

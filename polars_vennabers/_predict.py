@@ -193,10 +193,14 @@ def _predict(
     known: Mapping[str, object],
 ) -> pl.Expr:
     """Build the call. `known` has the scores' folds and classes, as far as they are given."""
-    inputs = [scores, *_frames.keys(next(iter(sources.values())), by)]
+    codes = _frames.known_codes(next(iter(sources.values())), by)
+    inputs = [scores]
+    for at, key in enumerate(map(_inputs.named, by)):
+        inputs.append(key.to_physical() if at in codes else key)
     headers: list[bytes | None] = []
     has_fallback = sources["fallback"] is not None
-    options |= {"fold": fold, "keys": len(by), "headers": headers, "has_fallback": has_fallback}
+    options |= {"keys": len(by), "coded": list(codes), "headers": headers}
+    options |= {"fold": fold, "has_fallback": has_fallback}
     pickled = pickle.dumps((options, known))
     for argument, source in list(sources.items())[: 1 + has_fallback]:
         keys = [] if argument == "fallback" else by
@@ -212,4 +216,4 @@ def _predict(
             header, column = None, _inputs.column(argument, source)
         headers.append(header)
         inputs.append(column)
-    return _plugin.call("predict", inputs, **options)
+    return _plugin.call("predict", [*inputs, *codes.values()], **options)

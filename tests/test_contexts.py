@@ -19,6 +19,7 @@ BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) f
 POOLED = ROWS.select(FIT)
 HOURS = [dt.datetime(2026, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 2)]
 NAMES = pl.Enum([*"3210"])
+OWN = pl.Categorical(pl.Categories("own", physical=pl.UInt8))
 engines = pytest.mark.parametrize("engine", ENGINES)
 
 
@@ -145,6 +146,10 @@ KEYS = {
         pl.Series(["b", "a", None], dtype=pl.Enum(["a", "b"])),
         pl.Series(["b", "a", None, "c"], dtype=pl.Categorical),
     ),
+    "categories": (
+        pl.Series(["b", "a", None], dtype=pl.Categorical),
+        pl.Series(["b", "a", None, "c"], dtype=pl.Enum(["c", "a", "b"])),
+    ),
     "widths": (
         pl.Series([-1, 7, None], dtype=pl.Int8),
         pl.Series([-1, 7, None, 263], dtype=pl.Int128),
@@ -175,8 +180,8 @@ def test_keys_match_by_value(kind, by):
 
 
 @engines
-@pytest.mark.parametrize("known", [pl.String, NAMES])
-@pytest.mark.parametrize("asked", [pl.String, pl.Categorical, NAMES, pl.Enum([*"9876543210"])])
+@pytest.mark.parametrize("known", [pl.String, pl.Categorical, NAMES])
+@pytest.mark.parametrize("asked", [pl.String, pl.Categorical, OWN, NAMES, pl.Enum([*"9876543210"])])
 def test_text_keys_equal_integer_keys(known, asked, engine):
     rows, calibrators = ROWS.with_columns(pl.when(pl.col("outcome") < 3).then("key")), BY_KEY[1:]
     expected = result(rows, va.predict("score", calibrators, by="key", fallback=POOLED))
@@ -191,6 +196,19 @@ def test_text_keys_equal_integer_keys(known, asked, engine):
     assert named[:99].join(expected[:99, :1].unique(), left_on=lower, right_on="lower").height == 99
     with refused("Int64.*cast"):
         rows.select(predict)
+
+
+@pytest.mark.parametrize("known", [pl.Categorical, NAMES])
+def test_rows_whose_dtype_lacks_some_categories(known):
+    calibrators = BY_KEY.with_columns(pl.col("key").cast(pl.String).cast(known))
+    predict, new = va.predict("score", calibrators, by="key"), pl.DataFrame({"score": [0.5] * 3})
+    rows = new.with_columns(key=pl.Series(["3", None, "z"], dtype=pl.Enum(["z", "3"])))
+    expected = result(
+        new.with_columns(key=pl.Series([3, None, 9])), va.predict("score", BY_KEY, by="key")
+    )
+    assert_frame_equal(result(rows, predict), expected)
+    assert_frame_equal(result(rows.clear(), predict), expected.clear())
+    assert_frame_equal(result(new.with_columns(key=None), predict), expected.clear(3))
 
 
 def test_long_text_keys():
@@ -261,8 +279,12 @@ def test_fold_names(folds, names):
     )
 
 
-def test_a_pickled_query_runs_in_another_process(tmp_path):
-    query = SIX.lazy().with_columns(key=1).select(va.predict("score", BY_KEY, by="key"))
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Categorical])
+def test_a_pickled_query_runs_in_another_process(dtype, tmp_path):
+    _other_codes = pl.Series([*"x2y"], dtype=pl.Categorical)
+    key = pl.col("key").cast(pl.String).cast(dtype)
+    predict = va.predict("score", BY_KEY.with_columns(key), by="key")
+    query = ROWS[:20].with_columns(key).lazy().select(predict)
     query.serialize(tmp_path / "query")
     script = (
         "import sys, polars as pl; print(pl.LazyFrame.deserialize(sys.argv[1]).collect().rows())"

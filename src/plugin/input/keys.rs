@@ -124,16 +124,13 @@ struct Dictionary {
     /// The first key and the code of each key from it on, where that is a short table.
     dense: Option<(i64, Vec<u32>)>,
     null: u32,
-    /// Whether the keys are an Enum. Rows then have that Enum, or its codes.
-    is_coded: bool,
 }
 
 impl Dictionary {
     fn new(column: &Series) -> PolarsResult<(Self, Vec<u32>)> {
         let mut dictionary = Self::default();
         let rows;
-        dictionary.is_coded = column.dtype().is_enum();
-        match dictionary.values(column)? {
+        match Values::of(column)? {
             Values::Bytes(keys) => {
                 (dictionary.bytes, dictionary.null, rows) =
                     enumerate(keys.iter().map(|key| key.map(Box::from)));
@@ -161,17 +158,13 @@ impl Dictionary {
         Ok((dictionary, rows))
     }
 
-    fn values(&self, column: &Series) -> PolarsResult<Values> {
-        if self.is_coded { Values::of(&column.to_physical_repr()) } else { Values::of(column) }
-    }
-
     fn number(&self, key: Number) -> u32 {
         self.numbers.get(&key).copied().unwrap_or(UNKNOWN)
     }
 
     fn find(&self, column: &Series) -> PolarsResult<Vec<u32>> {
         let mut codes = Vec::with_capacity(column.len());
-        match (self.values(column)?, &self.dense) {
+        match (Values::of(column)?, &self.dense) {
             (Values::Bytes(keys), _) => {
                 for chunk in keys.downcast_iter() {
                     let code = |(row, view): (usize, &View)| match view.is_inline() {
@@ -203,19 +196,6 @@ impl Dictionary {
                 codes.extend(keys.into_iter().map(|key| self.number(key.unwrap_or_default())))
             }
         }
-        Ok(self.with_nulls(column, codes))
-    }
-
-    /// From the code of each category of an Enum or Categorical column.
-    fn find_categories(&self, column: &Series, table: &[u32]) -> PolarsResult<Vec<u32>> {
-        let categories = column.to_physical_repr().cast(&DataType::UInt32)?;
-        let mut codes = Vec::with_capacity(column.len());
-        let code = |&category: &u32| table.get(category as usize).copied().unwrap_or(UNKNOWN);
-        categories.u32()?.data_views().for_each(|chunk| codes.extend(chunk.iter().map(code)));
-        Ok(self.with_nulls(column, codes))
-    }
-
-    fn with_nulls(&self, column: &Series, mut codes: Vec<u32>) -> Vec<u32> {
         if column.has_nulls() {
             let nulls = column.is_null();
             codes
@@ -224,24 +204,24 @@ impl Dictionary {
                 .filter(|row| row.1)
                 .for_each(|row| *row.0 = self.null);
         }
-        codes
+        Ok(codes)
     }
 
-    /// The code of each category, if the column has categories and no more of them than rows.
-    fn categories(&self, column: &Series) -> Option<Vec<u32>> {
-        let mapping = column
-            .dtype()
-            .cat_mapping()
-            .ok()
-            .filter(|all| !self.is_coded && all.num_cats_upper_bound() <= column.len())?;
-        let code = |category: usize| {
-            self.bytes.get(mapping.cat_to_str(category as u32)?.as_bytes()).copied()
-        };
-        Some(
-            (0..mapping.num_cats_upper_bound())
-                .map(|category| code(category).unwrap_or(UNKNOWN))
-                .collect(),
-        )
+    /// The same keys by the code of their category, from the code of each in order.
+    fn recoded(&self, categories: impl Iterator<Item = Option<u32>>) -> PolarsResult<Self> {
+        // No row has a negative code.
+        let codes = categories.zip(1..).map(|(code, at)| code.map_or(-at, i64::from));
+        let (dictionary, _) = Self::new(&Series::new(PlSmallStr::EMPTY, Vec::from_iter(codes)))?;
+        Ok(Self { null: self.null, ..dictionary })
+    }
+
+    /// The same from a column's own categories, if it has some and no more of them than rows.
+    fn by_category(&self, column: &Series) -> Option<Self> {
+        let all = column.dtype().cat_mapping().ok()?;
+        let count = Some(all.num_cats_upper_bound()).filter(|&count| count <= column.len())?;
+        let code = |category| self.bytes.get(all.cat_to_str(category)?.as_bytes()).copied();
+        let table = (0..count as u32).map(|category| code(category).unwrap_or(UNKNOWN)).collect();
+        Some(Self { dense: Some((0, table)), null: self.null, ..Self::default() })
     }
 }
 
@@ -273,30 +253,34 @@ impl Keys {
 
     /// Prepares to find the rows of some key columns, if there are any.
     pub fn finder<'a>(&'a self, columns: &'a [Series]) -> Option<Finder<'a>> {
-        let categories =
-            self.dictionaries.iter().zip(columns).map(|(known, column)| known.categories(column));
-        (!self.dictionaries.is_empty()).then(|| Finder {
-            keys: self,
-            columns,
-            categories: categories.collect(),
-        })
+        let known = self.dictionaries.iter().zip(columns);
+        let by_code = known.map(|(known, column)| known.by_category(column)).collect();
+        (!self.dictionaries.is_empty()).then_some(Finder { keys: self, columns, by_code })
     }
 }
 
 pub struct Finder<'a> {
     keys: &'a Keys,
     columns: &'a [Series],
-    categories: Vec<Option<Vec<u32>>>,
+    /// In place of a column's dictionary, one that takes the codes of its categories.
+    by_code: Vec<Option<Dictionary>>,
 }
 
 impl Finder<'_> {
+    /// Takes a column as codes, given the code of each distinct key in order of first appearance.
+    pub fn recode(&mut self, column: usize, codes: Vec<Option<u32>>) -> PolarsResult<()> {
+        self.by_code[column] = Some(self.keys.dictionaries[column].recoded(codes.into_iter())?);
+        Ok(())
+    }
+
     /// The number of each row's key.
     pub fn find(&self, rows: &Range<usize>) -> PolarsResult<Vec<u32>> {
         let codes = |at: usize| {
-            let (known, column) = (&self.keys.dictionaries[at], rows_of(&self.columns[at], rows));
-            self.categories[at]
-                .as_ref()
-                .map_or_else(|| known.find(&column), |table| known.find_categories(&column, table))
+            let column = rows_of(&self.columns[at], rows);
+            match &self.by_code[at] {
+                Some(known) => known.find(&column.to_physical_repr()),
+                None => self.keys.dictionaries[at].find(&column),
+            }
         };
         let mut keys = codes(0)?;
         for (at, pairs) in (1..).zip(&self.keys.pairs) {

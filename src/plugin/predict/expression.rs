@@ -13,7 +13,7 @@ use super::model_set::ModelSet;
 use super::options::Options;
 use super::request::Request;
 use super::source::{Layout, Source};
-use super::{frame, load, result};
+use super::{categories, frame, load, result};
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::predict::{Model, Models, Output, Piece, Style, Task, Written};
 use crate::plugin::THREAD_POOL;
@@ -71,7 +71,12 @@ fn predict(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
 
     // Formats 1 and 2 may share a frame. Each style is run apart, with null for the others' rows.
     let examples: BTreeMap<Style, &Model> = sets.iter().flat_map(|set| set.examples()).collect();
-    let keys = sets[0].keys.as_ref().and_then(|known| known.finder(&row_inputs[1..]));
+    let mut keys = sets[0].keys.as_ref().and_then(|known| known.finder(&row_inputs[1..]));
+    for (&at, packed) in kwargs.coded.iter().zip(&calibrators[sets.len()..]) {
+        if let (Some(keys), Some(codes)) = (&mut keys, categories::codes(packed)?) {
+            keys.recode(at, codes)?;
+        }
+    }
     let mut result: Option<Series> = None;
     for (&style, &stand_in) in &examples {
         let task = Task {

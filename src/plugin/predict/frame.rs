@@ -43,12 +43,7 @@ pub fn header(
     options: &Options,
     known: &Known,
 ) -> PolarsResult<Vec<u8>> {
-    let mut fields = frame.struct_()?.struct_fields().to_vec();
-    // Rows bring the codes of an Enum key, and every call reads this header.
-    fields
-        .iter_mut()
-        .filter(|field| field.dtype.is_enum())
-        .for_each(|field| field.dtype = field.dtype.to_physical());
+    let fields = frame.struct_()?.struct_fields().to_vec();
     let signature = options.predictor(Signature::of(&fields[0])?)?.signature;
     for classes in known.classes.iter().filter(|_| signature.kind.is_multiclass()) {
         names::positions("classes", classes, &signature.classes)?;

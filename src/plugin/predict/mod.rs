@@ -3,6 +3,7 @@
 //! The [`options`] and the dtypes make a [`request`]. Each [`source`] of calibrators is loaded into
 //! a [`model_set`], and the [`expression`] matches rows to its models and writes the [`result`].
 
+mod categories;
 mod expression;
 pub mod folds;
 pub mod frame;
@@ -15,4 +16,3 @@ mod request;
 mod result;
 mod source;
 mod steps;
-mod text_key;

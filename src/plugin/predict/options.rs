@@ -15,6 +15,8 @@ pub struct Options {
     /// The name of the fold field, for cross prediction.
     pub fold: Option<String>,
     pub keys: usize,
+    /// The keys that may come as codes. Each has an input of known codes, after all the others.
+    pub coded: Vec<usize>,
     pub classes: Option<Vec<String>>,
     loss: Option<Merge>,
     merge: Option<Merge>,

@@ -30,8 +30,10 @@ pub struct Request {
 impl Request {
     pub fn new(inputs: &[Field], options: &Options) -> PolarsResult<Self> {
         let (keys, calibrators) = inputs[1..].split_at(options.keys);
+        let mut keys = keys.to_vec();
+        options.coded.iter().for_each(|&at| keys[at].dtype = DataType::String);
         let source = |(input, header): (&Field, &Option<ByteBuf>)| {
-            Source::of(input, header.as_ref(), options.fold.as_deref(), keys)
+            Source::of(input, header.as_ref(), options.fold.as_deref(), &keys)
         };
         let sources: Vec<Source> =
             calibrators.iter().zip(&options.headers).map(source).collect::<PolarsResult<_>>()?;
