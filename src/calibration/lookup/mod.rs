@@ -1,7 +1,7 @@
 //! Finds, for a block of scores, the entry of a table that each falls in.
 //!
 //! Rows of one table go through its [`cells`]. Rows of many tables go down each one's [`tree`],
-//! which needs nothing but a pointer and a few cache lines for each.
+//! which needs nothing but a [`Head`] and a few cache lines for each. Those tables lie in an [`arena`].
 
 mod arena;
 #[cfg(target_arch = "x86_64")]

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Task;
 use super::corridor::Corridor;
 use super::merge::Mean;
-use super::models::{Model, Models, Place};
-use super::sink::Combine;
+use super::models::{Models, Place};
+use super::sink::Store;
 use crate::calibration::interrupt;
 use crate::calibration::kinds::Shape;
 use crate::calibration::kinds::one_vs_one::{pair_margin, pair_score, pairs};
@@ -74,15 +74,9 @@ impl<'a> Batch<'a> {
             }
             scores = ratios;
         }
+        let at = Place { fold, table };
         if !self.task.is_guided() {
-            self.models.look_up(
-                backend,
-                Place { fold, table },
-                scores,
-                &streams,
-                [lower, upper, value],
-                Combine(|_, found| found),
-            );
+            self.models.look_up(backend, at, scores, &streams, [lower, upper, value], Store);
             return [lower, upper, value];
         }
 
@@ -91,16 +85,8 @@ impl<'a> Batch<'a> {
         if let Operand::Pair(first, _) = operand {
             backend.run(|| combine(value, &wishes[first], |event, other| event / (event + other)));
         }
-        let (mut found, models) = ([&Corridor::NAN; BLOCK], self.models);
-        let table_of = |model: &'a Model| &model[fold].corridors()[table];
-        models.find(
-            backend,
-            table_of,
-            |model| table_of(model).head(),
-            scores,
-            &streams,
-            &mut found,
-        );
+        let mut found = [&Corridor::NAN; BLOCK];
+        self.models.find(backend, at, scores, &streams, &mut found);
         let scale = style.scale(kind.shape);
         for (row, (corridor, &score)) in found.iter().zip(scores).enumerate() {
             (lower[row], upper[row]) = (corridor.lower, corridor.upper);

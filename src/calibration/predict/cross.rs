@@ -2,7 +2,7 @@
 
 use super::Task;
 use super::estimate::Entry;
-use super::models::{Model, Models};
+use super::models::{Models, Place};
 use super::output::Unwritten;
 use super::sink::{Sink, Stream, read_four};
 use crate::calibration::lookup::{BLOCK, Simd, end_streaming, with_simd};
@@ -17,15 +17,8 @@ pub fn predict(task: &Task, models: Models, scores: &[&[f64]], mut out: [Unwritt
         block.clear();
         block.extend(scores.iter().map(|scores| &scores[rows.clone()]));
         for (fold, (scores, found)) in block.iter().zip(&mut found).enumerate() {
-            let models = models.slice(rows.clone());
-            models.find(
-                task.backend,
-                |model: &Model| &model[fold].tables()[0],
-                move |model| model[fold].head(0),
-                scores,
-                &[scores.as_ptr()],
-                found,
-            );
+            let (models, at) = (models.slice(rows.clone()), Place { fold, table: 0 });
+            models.find(task.backend, at, scores, &[scores.as_ptr()], found);
         }
         let out = out.each_mut().map(|column| &mut column[rows.clone()]);
         match task.multiplies_odds() {

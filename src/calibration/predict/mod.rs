@@ -1,6 +1,6 @@
 //! From calibrators to results.
 //!
-//! A calibrator becomes a [`Predictor`] with an index for each table. A [`Task`] applies the
+//! A calibrator becomes a [`Predictor`] with tables to look scores up in. A [`Task`] applies the
 //! [`Models`] of some rows to them, a [`batch`] at a time, and writes into an [`Output`].
 
 mod batch;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::estimate::Entry;
-use super::predictor::Predictor;
+use super::predictor::{Predictor, Tabled};
 use super::sink::Sink;
-use crate::calibration::lookup::{BLOCK, Backend, Head, Table, find_each, prefetch, with_simd};
+use crate::calibration::lookup::{BLOCK, Backend, find_each, prefetch, with_simd};
 
 /// A table of more entries than this does not stay in a core's own cache.
 const CACHED_ENTRIES: usize = 1 << 14;
@@ -41,20 +41,19 @@ impl<'a> Models<'a> {
         }
     }
 
-    /// Finds the entry of each of up to [`BLOCK`] scores, in the table that the pickers give.
+    /// Finds the entry of each of up to [`BLOCK`] scores.
     #[inline(always)]
-    pub(super) fn find<E: Copy + 'a>(
+    pub(super) fn find<E: Tabled>(
         self,
         backend: Backend,
-        table_of: impl Fn(&'a Model) -> &'a Table<E>,
-        head_of: impl Fn(&'a Model) -> Head<'a, E> + Copy,
+        at: Place,
         scores: &[f64],
         streams: &[*const f64],
         found: &mut [&'a E; BLOCK],
     ) {
         match self {
             Self::Shared(model) => {
-                let (table, mut ranks) = (table_of(model), [0; BLOCK]);
+                let (table, mut ranks) = (&E::tables(&model[at.fold])[at.table], [0; BLOCK]);
                 table.rank(backend, scores, streams, &mut ranks);
                 let entries = table.entries();
                 for (found, &rank) in found.iter_mut().zip(&ranks[..scores.len()]) {
@@ -64,9 +63,13 @@ impl<'a> Models<'a> {
                     }
                 }
             }
-            Self::PerRow(models) => {
-                find_each(backend, models, move |model| head_of(model), scores, found)
-            }
+            Self::PerRow(models) => find_each(
+                backend,
+                models,
+                move |model| E::head(&model[at.fold], at.table),
+                scores,
+                found,
+            ),
         }
     }
 
@@ -81,9 +84,8 @@ impl<'a> Models<'a> {
         columns: [&mut [S::Item]; 3],
         sink: S,
     ) {
-        let table_of = |model: &'a Model| &model[at.fold].tables()[at.table];
         if let Self::Shared(model) = self
-            && let table = table_of(model)
+            && let table = &Entry::tables(&model[at.fold])[at.table]
             && table.entries().len() <= CACHED_ENTRIES
         {
             let (mut ranks, entries) = ([0; BLOCK], table.entries());
@@ -92,14 +94,7 @@ impl<'a> Models<'a> {
             with_simd!(backend, |simd| sink.read(simd, &ranks, entry, scores, columns))
         } else {
             let mut found = [&Entry::NAN; BLOCK];
-            self.find(
-                backend,
-                table_of,
-                move |model| model[at.fold].head(at.table),
-                scores,
-                streams,
-                &mut found,
-            );
+            self.find(backend, at, scores, streams, &mut found);
             with_simd!(backend, |simd| sink.read(simd, &found, |&entry| entry, scores, columns))
         }
     }

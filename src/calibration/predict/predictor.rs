@@ -93,8 +93,8 @@ impl Predictor {
         }
         let mut predictor =
             Self { head: None, parts: Arc::new(Parts { rule, style, widths: widths.into() }) };
-        let head = predictor.tables().first().map(Table::head);
-        // SAFETY: the parts never change, and `head` lends this out for no longer than they live.
+        let head = Entry::tables(&predictor).first().map(Table::head);
+        // SAFETY: the parts never change, and [`Tabled::head`] lends this out for no longer than they live.
         predictor.head = unsafe {
             std::mem::transmute::<Option<Head<'_, Entry>>, Option<Head<'static, Entry>>>(head)
         };
@@ -109,21 +109,6 @@ impl Predictor {
         &self.parts.widths
     }
 
-    #[inline(always)]
-    pub(super) fn head(&self, table: usize) -> Head<'_, Entry> {
-        self.head.filter(|_| table == 0).unwrap_or_else(|| self.tables()[table].head())
-    }
-
-    #[inline]
-    pub(super) fn tables(&self) -> &[Table<Entry>] {
-        if let Rule::Tables(tables) = &self.parts.rule { tables } else { &[] }
-    }
-
-    #[inline]
-    pub(super) fn corridors(&self) -> &[Table<Corridor>] {
-        if let Rule::Guided(tables, _) = &self.parts.rule { tables } else { &[] }
-    }
-
     pub(super) fn scaling(&self) -> Option<&Scaling> {
         if let Rule::Guided(_, scaling) = &self.parts.rule { Some(scaling) } else { None }
     }
@@ -135,7 +120,7 @@ impl Predictor {
 
     /// The pieces of a predictor of one score, in order.
     pub fn lines(&self) -> Vec<Line> {
-        let [table] = self.tables() else {
+        let [table] = Entry::tables(self) else {
             return if let Rule::Curve(curve) = &self.parts.rule {
                 curve.lines()
             } else {
@@ -158,8 +143,40 @@ impl Predictor {
             Rule::Curve(curve) => curve.steps().iter().map(|steps| size_of_val(&**steps)).sum(),
             _ => 0,
         };
-        let tables =
-            self.tables().iter().map(Table::size).chain(self.corridors().iter().map(Table::size));
+        let tables = Entry::tables(self)
+            .iter()
+            .map(Table::size)
+            .chain(Corridor::tables(self).iter().map(Table::size));
         size_of::<Self>() + size_of::<Parts>() + knots + tables.sum::<usize>()
+    }
+}
+
+/// What a predictor may have tables of.
+pub(super) trait Tabled: Copy + 'static {
+    fn tables(predictor: &Predictor) -> &[Table<Self>];
+
+    #[inline(always)]
+    fn head(predictor: &Predictor, table: usize) -> Head<'_, Self> {
+        Self::tables(predictor)[table].head()
+    }
+}
+
+impl Tabled for Entry {
+    #[inline]
+    fn tables(predictor: &Predictor) -> &[Table<Self>] {
+        if let Rule::Tables(tables) = &predictor.parts.rule { tables } else { &[] }
+    }
+
+    #[inline(always)]
+    fn head(predictor: &Predictor, table: usize) -> Head<'_, Self> {
+        let first = predictor.head.filter(|_| table == 0);
+        first.unwrap_or_else(|| Self::tables(predictor)[table].head())
+    }
+}
+
+impl Tabled for Corridor {
+    #[inline]
+    fn tables(predictor: &Predictor) -> &[Table<Self>] {
+        if let Rule::Guided(tables, _) = &predictor.parts.rule { tables } else { &[] }
     }
 }

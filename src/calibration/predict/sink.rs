@@ -70,28 +70,20 @@ impl Sink for Stream {
     }
 }
 
-/// Gives a row's new values from those that it had and those that were found.
+/// Writes values that are read again soon.
 #[derive(Clone, Copy)]
-pub struct Combine<F>(pub F);
+pub struct Store;
 
-impl<F: Fn([f64; 3], [f64; 3]) -> [f64; 3] + Copy> Sink for Combine<F> {
+impl Sink for Store {
     type Item = f64;
 
     #[inline(always)]
     fn one(self, [a, b, c]: [&mut f64; 3], found: [f64; 3]) {
-        [*a, *b, *c] = self.0([*a, *b, *c], found);
+        [*a, *b, *c] = found;
     }
 
     #[inline(always)]
-    fn four(self, _: impl Simd, [lower, upper, value]: [&mut [f64; 4]; 3], found: [[f64; 4]; 3]) {
-        // Copies, which the compiler knows not to overlap, and so combines as vectors.
-        let (mut a, mut b, mut c) = (*lower, *upper, *value);
-        for at in 0..4 {
-            self.one(
-                [&mut a[at], &mut b[at], &mut c[at]],
-                [found[0][at], found[1][at], found[2][at]],
-            );
-        }
-        (*lower, *upper, *value) = (a, b, c);
+    fn four(self, _: impl Simd, [a, b, c]: [&mut [f64; 4]; 3], found: [[f64; 4]; 3]) {
+        [*a, *b, *c] = found;
     }
 }
