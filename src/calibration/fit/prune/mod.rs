@@ -85,21 +85,34 @@ fn sorted<M: BinaryMass>(rows: Rows) -> Pruned<M> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use rand::SeedableRng;
+    use rand_pcg::Pcg64;
 
     use super::*;
     use crate::calibration::fit::binary::Survey;
     use crate::calibration::testing::{Sample, config};
 
-    fn in_passes<B: Bucket>(rows: Rows, parts: usize, budget: Budget) -> Survey {
+    fn in_passes<B: Bucket>(rows: Rows, parts: usize, budget: Budget) -> Pruned<B::Mass> {
         let mut search = Search::<B>::new(rows.weights.weights.is_some());
         loop {
             let mut tallies: Vec<Tally<B>> = (0..parts).map(|_| Tally::default()).collect();
             count_in_parts(&mut tallies, search.plan(), rows);
             let tally = tallies.into_iter().reduce(Tally::merge).unwrap();
             if let Some(pruned) = search.advance(tally, budget) {
-                return pruned.into();
+                return pruned;
             }
         }
+    }
+
+    #[test]
+    fn ordinary_rows_are_kept_within_the_budget() {
+        let mut random = Pcg64::seed_from_u64(0);
+        let scores: Vec<f64> = (0..400_000).map(|_| random.random()).collect();
+        let events: Vec<bool> = scores.iter().map(|&score| random.random_bool(score)).collect();
+        let rows = Rows { scores: &scores, events: &events, weights: Default::default() };
+        let budget = Budget { buckets: 20_000, kept: 40_000 };
+        let kept = in_passes::<Counts>(rows, 1, budget).diagram.corners.len();
+        assert!(kept < budget.kept, "{kept}");
     }
 
     proptest! {
@@ -113,9 +126,9 @@ mod tests {
             kept in prop_oneof![0..300usize, Just(usize::MAX)],
         ) {
             let (rows, budget) = (sample.rows(), Budget { buckets, kept });
-            let found = match rows.weights.is_plain() {
-                true => in_passes::<Counts>(rows, parts, budget),
-                false => in_passes::<Heavy>(rows, parts, budget),
+            let found: Survey = match rows.weights.is_plain() {
+                true => in_passes::<Counts>(rows, parts, budget).into(),
+                false => in_passes::<Heavy>(rows, parts, budget).into(),
             };
             prop_assert_eq!(format!("{found:?}"), format!("{:?}", Survey::of(rows)));
         }

@@ -14,6 +14,9 @@ use crate::calibration::weights::{Balance, Heaviest};
 /// Smaller buckets cost more to count than they save in sorting.
 const ROWS_PER_BUCKET: usize = 48;
 
+/// Where too many rows would be kept, buckets get this small for as long as that closes some.
+const FEWEST_ROWS_PER_BUCKET: usize = 4;
+
 /// The number of a bucket whose rows need no order.
 const CLOSED: usize = usize::MAX;
 
@@ -121,14 +124,16 @@ impl<B: Bucket> Search<B> {
         }
         close_far(&mut parts);
 
+        let rows = |at: usize| buckets.get(at).map_or(0, |bucket| bucket.rows());
+        let open: usize = parts.iter().map(|&(_, at)| rows(at)).sum();
+        let is_closing = open < (0..buckets.len()).map(rows).sum::<usize>() / 4 * 3;
+        let least = if is_closing { FEWEST_ROWS_PER_BUCKET } else { ROWS_PER_BUCKET };
         let open_bits = tree.open_bits();
-        let large = |at: usize| {
-            let rows = buckets.get(at).map_or(0, |bucket| bucket.rows());
-            if rows >= 4 * ROWS_PER_BUCKET && open_bits[at] > 0 { rows } else { 0 }
-        };
+        let large =
+            |at: usize| if rows(at) >= 4 * least && open_bits[at] > 0 { rows(at) } else { 0 };
         let large_rows: usize = parts.iter().map(|&(_, at)| large(at)).sum();
         let cuts = large_rows > budget.kept;
-        let rows_per_part = (large_rows / budget.buckets).max(ROWS_PER_BUCKET);
+        let rows_per_part = (large_rows / budget.buckets).max(least);
 
         let mut level = Level::all_closed(buckets.len());
         self.runs.clear();
@@ -146,7 +151,8 @@ impl<B: Bucket> Search<B> {
             }
         }
         tree.levels.push(level);
-        if cuts { budget.kept } else { usize::MAX }
+        // Only ties can make so many rows few enough, and each thread holds its own on trial.
+        if cuts { budget.kept / 4 } else { usize::MAX }
     }
 
     fn finish(&mut self, mut kept: Sketch<B>) -> Option<Pruned<B::Mass>> {
