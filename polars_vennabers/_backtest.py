@@ -81,10 +81,11 @@ def backtest(
         for role, column in columns.items()
     }
     segments = {f"key_{at}": _inputs.named(key) for at, key in enumerate(keys)}
-    times, start = _inputs.periods(source, time, every)
-    fields = columns | segments | {"time": times, "start": start}
+    fields = columns | segments | {"time": _inputs.times(source, time)}
     rows = pl.struct(field.alias(name) for name, field in fields.items())
-    replay = _Replay(first, end, list(segments), own | fit_options)
+    replay = _Replay(
+        _options.duration("every", every), first, end, list(segments), own | fit_options
+    )
     # Bad options and dtypes are refused now.
     replay.predict(*[pl.DataFrame(schema=source.select(rows.struct.unnest()).collect_schema())] * 2)
     result = "_" * max(map(len, names)) + "result"
@@ -95,6 +96,7 @@ def backtest(
 class _Replay:
     """The ends of a period's history, as expressions of its `start`, and how to fit on it."""
 
+    every: str
     first: pl.Expr | None
     end: pl.Expr
     keys: list[str]
@@ -102,13 +104,19 @@ class _Replay:
 
     def run(self, rows: pl.Series) -> pl.Series:
         order = rows.struct["time"].arg_sort(nulls_last=True)
-        timed = rows.gather(order[: rows.struct["time"].count()]).struct.unnest()
-        results = [*self._periods(timed), _nulls(len(rows) - timed.height)]
-        return pl.concat(results, rechunk=True).gather(order.arg_sort())
+        timed = order[: rows.struct["time"].count()]
+        results = [*self._periods(rows.struct.unnest()[timed]), _nulls(len(rows) - len(timed))]
+        # A field at a time, so that only one is held twice.
+        fields, back = pl.concat(results).struct.unnest().get_columns(), order.arg_sort()
+        results.clear()
+        for at, field in enumerate(fields):
+            fields[at] = field.rechunk().gather(back)
+        return pl.DataFrame(fields).to_struct()
 
     def _periods(self, rows: pl.DataFrame) -> Iterator[pl.Series]:
         """Sorted by time, each period and each history is a slice, so no row is copied."""
-        periods = rows["start"].rle().struct.rename_fields(["rows", "start"]).struct.unnest()
+        runs = rows["time"].dt.truncate(self.every).rle()
+        periods = runs.struct.rename_fields(["rows", "start"]).struct.unnest()
 
         def position(time: pl.Expr) -> pl.Series:
             return rows["time"].search_sorted(periods.select(time).to_series(), side="left")

@@ -43,17 +43,15 @@ def check_free(owner: str, names: Sequence[str], added: Sequence[str]) -> None:
         raise ValueError(f"{owner} has the columns {taken}, as the result will; rename them")
 
 
-def periods(frame: pl.LazyFrame, time: Column, every: str) -> tuple[pl.Expr, pl.Expr]:
-    """Give each row's time and the start of its period."""
-    times = column("time", time)
-    dtype = frame.select(times).collect_schema().dtypes()[0]
+def times(frame: pl.LazyFrame, time: Column) -> pl.Expr:
+    """Give each row's time as a Datetime, since a Date would lose the hours of a duration."""
+    given = column("time", time)
+    dtype = frame.select(given).collect_schema().dtypes()[0]
     if dtype not in (pl.Date, pl.Datetime):
         raise TypeError(
             f"`time` has dtype {dtype}; give a Date or Datetime, as `str.to_datetime` makes of text"
         )
-    # Hours are lost on a Date.
-    times = times.cast(pl.Datetime("ms")) if dtype == pl.Date else times
-    return times, times.dt.truncate(_options.duration("every", every))
+    return given.cast(pl.Datetime("ms")) if dtype == pl.Date else given
 
 
 class Labelled(NamedTuple):

@@ -43,7 +43,7 @@ def over_time(
         The chart.
     """
     significance = _options.fraction("significance", significance)
-    _, start = _inputs.periods(_inputs.lazy(frame), time, every)
+    start = _inputs.times(_inputs.lazy(frame), time).dt.truncate(_options.duration("every", every))
     curves = Curves(frame, probability, label, by, start, weight=weight, count=count)
     for name, model in curves.models.items():
         bins = curves.dtype(va.reliability(model, curves.label, event=event))
