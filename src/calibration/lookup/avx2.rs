@@ -1,5 +1,6 @@
 //! 256-bit vectors.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
@@ -51,31 +52,53 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4] {
-        let [a, b, c, d] = [rows[0].as_ptr(), rows[1].as_ptr(), rows[2].as_ptr(), rows[3].as_ptr()];
-        // SAFETY: each array holds the two halves that this reads, and a vector is four floats.
+    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4] {
+        // SAFETY: a vector is four floats.
         unsafe {
-            let (ac, bd) = (_mm256_loadu2_m128d(c, a), _mm256_loadu2_m128d(d, b));
-            let first = [_mm256_unpacklo_pd(ac, bd), _mm256_unpackhi_pd(ac, bd)];
-            let (ac, bd) =
-                (_mm256_loadu2_m128d(c.add(2), a.add(2)), _mm256_loadu2_m128d(d.add(2), b.add(2)));
-            let columns =
-                [first[0], first[1], _mm256_unpacklo_pd(ac, bd), _mm256_unpackhi_pd(ac, bd)];
-            std::mem::transmute::<[__m256d; 4], [[f64; 4]; 4]>(columns)
+            let [a, b, c, d] = transpose_four([rows[0], rows[1], rows[2], rows[3]]);
+            let [e, f, g, h] = transpose_four([rows[4], rows[5], rows[6], rows[7]]);
+            std::mem::transmute::<[__m256d; 8], [[f64; 8]; 4]>([a, e, b, f, c, g, d, h])
         }
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]) {
-        let out: *mut __m256d = out.as_mut_ptr().cast();
-        // SAFETY: both arrays hold four floats, and only an aligned one is streamed to.
-        unsafe {
-            let values = _mm256_loadu_pd(values.as_ptr());
-            if out.is_aligned() {
-                _mm256_stream_pd(out.cast(), values)
-            } else {
-                out.write_unaligned(values)
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
+        let halves: *mut __m256d = out.as_mut_ptr().cast();
+        if halves.is_aligned() {
+            // SAFETY: both arrays hold the two halves that this copies.
+            unsafe {
+                _mm256_stream_pd(halves.cast(), _mm256_loadu_pd(values.as_ptr()));
+                _mm256_stream_pd(halves.add(1).cast(), _mm256_loadu_pd(values.as_ptr().add(4)));
             }
+        } else {
+            out.write_copy_of_slice(&values);
         }
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose_four([a, b, c, d]: [&[f64; 4]; 4]) -> [__m256d; 4] {
+    let join = |low: &[f64; 4], high: &[f64; 4], at: usize| {
+        // SAFETY: both slices hold the two floats that this reads.
+        unsafe { _mm256_loadu2_m128d(high[at..at + 2].as_ptr(), low[at..at + 2].as_ptr()) }
+    };
+    let (first, last) = ((join(a, c, 0), join(b, d, 0)), (join(a, c, 2), join(b, d, 2)));
+    [
+        whole(_mm256_unpacklo_pd(first.0, first.1)),
+        whole(_mm256_unpackhi_pd(first.0, first.1)),
+        whole(_mm256_unpacklo_pd(last.0, last.1)),
+        whole(_mm256_unpackhi_pd(last.0, last.1)),
+    ]
+}
+
+/// Hides where the lanes came from, or the compiler would load them again one by one.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn whole(mut lanes: __m256d) -> __m256d {
+    // SAFETY: it holds no instruction.
+    unsafe {
+        asm!("/* {} */", inout(ymm_reg) lanes, options(pure, nomem, nostack, preserves_flags))
+    };
+    lanes
 }

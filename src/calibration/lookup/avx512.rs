@@ -1,5 +1,6 @@
 //! 512-bit vectors.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
@@ -45,12 +46,53 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4] {
-        self.0.transpose(rows)
+    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4] {
+        // SAFETY: a vector is eight floats.
+        unsafe {
+            let [a, b, c, d] = [
+                join(rows[0], rows[2]),
+                join(rows[1], rows[3]),
+                join(rows[4], rows[6]),
+                join(rows[5], rows[7]),
+            ];
+            let even = (_mm512_unpacklo_pd(a, b), _mm512_unpacklo_pd(c, d));
+            let odd = (_mm512_unpackhi_pd(a, b), _mm512_unpackhi_pd(c, d));
+            std::mem::transmute::<[__m512d; 4], [[f64; 8]; 4]>([
+                whole(_mm512_shuffle_f64x2::<0x88>(even.0, even.1)),
+                whole(_mm512_shuffle_f64x2::<0x88>(odd.0, odd.1)),
+                whole(_mm512_shuffle_f64x2::<0xdd>(even.0, even.1)),
+                whole(_mm512_shuffle_f64x2::<0xdd>(odd.0, odd.1)),
+            ])
+        }
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]) {
-        self.0.stream(out, values);
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
+        let line: *mut __m512d = out.as_mut_ptr().cast();
+        if line.is_aligned() {
+            // SAFETY: both arrays hold eight floats.
+            unsafe { _mm512_stream_pd(line.cast(), _mm512_loadu_pd(values.as_ptr())) }
+        } else {
+            self.0.stream(out, values);
+        }
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn join(low: &[f64; 4], high: &[f64; 4]) -> __m512d {
+    // SAFETY: each array holds the four floats that this reads.
+    let (low, high) = unsafe { (_mm256_loadu_pd(low.as_ptr()), _mm256_loadu_pd(high.as_ptr())) };
+    _mm512_insertf64x4::<1>(_mm512_castpd256_pd512(low), high)
+}
+
+/// Hides where the lanes came from, or the compiler would load them again one by one.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn whole(mut lanes: __m512d) -> __m512d {
+    // SAFETY: it holds no instruction.
+    unsafe {
+        asm!("/* {} */", inout(zmm_reg) lanes, options(pure, nomem, nostack, preserves_flags))
+    };
+    lanes
 }

@@ -17,10 +17,10 @@ pub trait Simd: Copy {
     fn top_bits(self, values: &[u32; 16]) -> u16;
     /// How many of the edges are at most the score.
     fn count(self, edges: &[f64; 8], score: f64) -> u32;
-    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4];
+    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4];
     /// Writes past the cache where it can, which spares reading what is about to be overwritten.
     /// Only [`end_streaming`] makes such values visible to other code.
-    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]);
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]);
 }
 
 /// An instruction set that this CPU has.

@@ -3,6 +3,8 @@
 //! A grid gives the number of edges before a score's cell. Edges cluster, so most scores fall in a
 //! cell that has none, and are done. For the others, one vector compare counts the cell's edges.
 
+use std::mem::MaybeUninit;
+
 use super::grid::Grid;
 use super::{BLOCK, Ranks, Simd, fetching};
 
@@ -45,16 +47,19 @@ impl Cells {
         streams: &[*const f64],
         ranks: &mut Ranks,
     ) {
-        let (rows, mut positions) = (scores.len().min(BLOCK), [0; BLOCK]);
+        let (rows, mut positions) = (scores.len().min(BLOCK), [MaybeUninit::uninit(); BLOCK]);
         let (ruler, cell, starts) = (self.grid.ruler, self.grid.locator(), &*self.starts);
         for (position, &score) in positions.iter_mut().zip(scores) {
-            *position = ruler.position(score);
+            position.write(ruler.position(score));
         }
         fetching(
             streams,
             rows,
             #[inline(always)]
-            |row| ranks[row] = starts[cell(positions[row])],
+            |row| {
+                // SAFETY: each row's position was just written, and each cell has a start.
+                ranks[row] = unsafe { *starts.get_unchecked(cell(positions[row].assume_init())) };
+            },
         );
 
         for first in (0..rows).step_by(64) {

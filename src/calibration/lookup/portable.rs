@@ -23,12 +23,12 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: [&[f64; 4]; 4]) -> [[f64; 4]; 4] {
+    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4] {
         std::array::from_fn(|column| rows.map(|row| row[column]))
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 4], values: [f64; 4]) {
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
         *out = values.map(MaybeUninit::new);
     }
 }

@@ -4,7 +4,7 @@ use super::Task;
 use super::estimate::Entry;
 use super::models::{Models, Place};
 use super::output::Unwritten;
-use super::sink::{Sink, Stream, read_four};
+use super::sink::{Sink, Stream, read_eight};
 use crate::calibration::lookup::{BLOCK, Simd, end_streaming, with_simd};
 
 pub fn predict(task: &Task, models: Models, scores: &[&[f64]], mut out: [Unwritten; 3]) {
@@ -38,25 +38,29 @@ fn merge<const ODDS: bool>(
 ) {
     let (rows, folds) = (lower.len(), found.len() as f64);
     let start = [1.0, 0.0, f64::from(ODDS)];
-    let outputs = (lower.as_chunks_mut::<4>().0.iter_mut())
-        .zip(upper.as_chunks_mut::<4>().0)
-        .zip(value.as_chunks_mut::<4>().0);
-    for (four, ((lower, upper), value)) in outputs.enumerate().take(BLOCK / 4) {
-        let [mut a, mut b, mut c] = [[start[0]; 4], [start[1]; 4], [start[2]; 4]];
+    let outputs = (lower.as_chunks_mut::<8>().0.iter_mut())
+        .zip(upper.as_chunks_mut::<8>().0)
+        .zip(value.as_chunks_mut::<8>().0);
+    for (eight, ((lower, upper), value)) in outputs.enumerate().take(BLOCK / 8) {
+        let [mut a, mut b, mut c] = [[start[0]; 8], [start[1]; 8], [start[2]; 8]];
         for (found, scores) in found.iter().zip(scores) {
-            let [low, high, own] =
-                read_four(simd, found.as_chunks().0[four], scores.as_chunks().0[four]);
-            for at in 0..4 {
+            let [low, high, own] = read_eight(
+                simd,
+                &found.as_chunks().0[eight],
+                |&entry| entry,
+                scores.as_chunks().0[eight],
+            );
+            for at in 0..8 {
                 [a[at], b[at], c[at]] =
                     add::<ODDS>([a[at], b[at], c[at]], [low[at], high[at], own[at]]);
             }
         }
-        for at in 0..4 {
+        for at in 0..8 {
             [a[at], b[at], c[at]] = finish::<ODDS>([a[at], b[at], c[at]], folds);
         }
-        Stream.four(simd, [lower, upper, value], [a, b, c]);
+        Stream.eight(simd, [lower, upper, value], [a, b, c]);
     }
-    for row in rows / 4 * 4..rows {
+    for row in rows / 8 * 8..rows {
         let each = found.iter().zip(scores).map(|(found, scores)| found[row].at(scores[row]));
         let merged = finish::<ODDS>(each.fold(start, add::<ODDS>), folds);
         Stream.one([&mut lower[row], &mut upper[row], &mut value[row]], merged);

@@ -55,12 +55,19 @@ impl<'a> Models<'a> {
             Self::Shared(model) => {
                 let (table, mut ranks) = (&E::tables(&model[at.fold])[at.table], [0; BLOCK]);
                 table.rank(backend, scores, streams, &mut ranks);
-                let entries = table.entries();
-                for (found, &rank) in found.iter_mut().zip(&ranks[..scores.len()]) {
-                    *found = &entries[rank as usize];
-                    if entries.len() > CACHED_ENTRIES {
-                        prefetch(*found);
-                    }
+                let (entries, found) = (table.entries(), &mut found[..scores.len()]);
+                backend.run(
+                    #[inline(always)]
+                    || {
+                        // No rank is higher, but without a check in it the loop vectorises.
+                        let last = entries.len().checked_sub(1).expect("NaN has an entry");
+                        for (found, &rank) in found.iter_mut().zip(&ranks) {
+                            *found = &entries[last.min(rank as usize)];
+                        }
+                    },
+                );
+                if entries.len() > CACHED_ENTRIES {
+                    found.iter().for_each(|&entry| prefetch(entry));
                 }
             }
             Self::PerRow(models) => find_each(

@@ -9,7 +9,7 @@ pub trait Sink: Copy {
     type Item;
 
     fn one(self, out: [&mut Self::Item; 3], found: [f64; 3]);
-    fn four(self, simd: impl Simd, out: [&mut [Self::Item; 4]; 3], found: [[f64; 4]; 3]);
+    fn eight(self, simd: impl Simd, out: [&mut [Self::Item; 8]; 3], found: [[f64; 8]; 3]);
 
     #[inline(always)]
     fn read<'a, F>(
@@ -22,15 +22,15 @@ pub trait Sink: Copy {
     ) {
         let rows = scores.len();
         let (lower, upper, value) = (&mut lower[..rows], &mut upper[..rows], &mut value[..rows]);
-        let outputs = (lower.as_chunks_mut::<4>().0.iter_mut())
-            .zip(upper.as_chunks_mut::<4>().0)
-            .zip(value.as_chunks_mut::<4>().0);
-        let inputs = found.as_chunks::<4>().0.iter().zip(scores.as_chunks::<4>().0);
-        for (([a, b, c, d], &scores), ((lower, upper), value)) in inputs.zip(outputs) {
-            let found = read_four(simd, [entry(a), entry(b), entry(c), entry(d)], scores);
-            self.four(simd, [lower, upper, value], found);
+        let outputs = (lower.as_chunks_mut::<8>().0.iter_mut())
+            .zip(upper.as_chunks_mut::<8>().0)
+            .zip(value.as_chunks_mut::<8>().0);
+        let inputs = found.as_chunks::<8>().0.iter().zip(scores.as_chunks::<8>().0);
+        for ((found, &scores), ((lower, upper), value)) in inputs.zip(outputs) {
+            let found = read_eight(simd, found, &entry, scores);
+            self.eight(simd, [lower, upper, value], found);
         }
-        for row in rows / 4 * 4..rows {
+        for row in rows / 8 * 8..rows {
             self.one(
                 [&mut lower[row], &mut upper[row], &mut value[row]],
                 entry(&found[row]).at(scores[row]),
@@ -39,12 +39,21 @@ pub trait Sink: Copy {
     }
 }
 
-/// The lower bounds, upper bounds and values of four rows, as vectors.
+/// The lower bounds, upper bounds and values of eight rows, as vectors.
 #[inline(always)]
-pub fn read_four(simd: impl Simd, [a, b, c, d]: [&Entry; 4], scores: [f64; 4]) -> [[f64; 4]; 3] {
-    let [lowers, uppers, intercepts, slopes] = simd.transpose([&a.0, &b.0, &c.0, &d.0]);
-    let mut values = [0.0; 4];
-    for at in 0..4 {
+pub fn read_eight<'a, F>(
+    simd: impl Simd,
+    found: &[F; 8],
+    entry: impl Fn(&F) -> &'a Entry,
+    scores: [f64; 8],
+) -> [[f64; 8]; 3] {
+    let mut entries = [&Entry::NAN.0; 8];
+    for at in 0..8 {
+        entries[at] = &entry(&found[at]).0;
+    }
+    let [lowers, uppers, intercepts, slopes] = simd.transpose(entries);
+    let mut values = [0.0; 8];
+    for at in 0..8 {
         values[at] = Entry([lowers[at], uppers[at], intercepts[at], slopes[at]]).at(scores[at])[2];
     }
     [lowers, uppers, values]
@@ -63,7 +72,7 @@ impl Sink for Stream {
     }
 
     #[inline(always)]
-    fn four(self, simd: impl Simd, [a, b, c]: [&mut [Self::Item; 4]; 3], found: [[f64; 4]; 3]) {
+    fn eight(self, simd: impl Simd, [a, b, c]: [&mut [Self::Item; 8]; 3], found: [[f64; 8]; 3]) {
         simd.stream(a, found[0]);
         simd.stream(b, found[1]);
         simd.stream(c, found[2]);
@@ -83,7 +92,7 @@ impl Sink for Store {
     }
 
     #[inline(always)]
-    fn four(self, _: impl Simd, [a, b, c]: [&mut [f64; 4]; 3], found: [[f64; 4]; 3]) {
+    fn eight(self, _: impl Simd, [a, b, c]: [&mut [f64; 8]; 3], found: [[f64; 8]; 3]) {
         [*a, *b, *c] = found;
     }
 }
