@@ -123,13 +123,13 @@ impl BinaryMass for Counts {
 
 const UNIT: f64 = (1u128 << 64) as f64;
 
-/// A positive weight in units of 2⁻⁶⁴.
+/// A positive weight in units of 2⁻⁶⁴, at least one. From 2⁶³ on, it is merely too large a count.
 #[inline]
 pub fn to_fixed(weight: f64) -> i128 {
-    // In two halves, since a conversion to `i128` is a slow call.
-    let whole = weight as i64;
-    let fraction = ((weight - whole as f64) * (UNIT / 2.0)) as i64;
-    (i128::from(whole) << 64 | i128::from(fraction) << 1).max(1)
+    // From the bits, since a conversion to `i128` is a slow call.
+    let (digits, exponent) = (weight.to_bits() << 11 | 1 << 63, weight.to_bits() >> 52);
+    let halves = i128::from(digits) << 62 >> (1023 + 62u64).saturating_sub(exponent).min(127);
+    halves << 1 | i128::from(halves == 0)
 }
 
 pub fn from_fixed(weight: i128) -> f64 {
@@ -169,5 +169,30 @@ impl Scale {
 
     pub fn undo(self, value: f64) -> f64 {
         value / self.0 / self.1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::calibration::testing::config;
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn fixed_point_equals_a_conversion(
+            digits in 1.0..2.0,
+            exponent in prop_oneof![-70..70, -1080..1024],
+        ) {
+            let weight = libm::scalbn(digits, exponent);
+            if exponent < 63 {
+                prop_assert_eq!(to_fixed(weight), (2 * (weight * UNIT / 2.0) as i128).max(1));
+            } else {
+                prop_assert!(from_fixed(to_fixed(weight)) > MAX_TOTAL_COUNT);
+            }
+        }
     }
 }

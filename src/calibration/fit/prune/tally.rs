@@ -158,7 +158,12 @@ impl<B: Bucket> Tally<B> {
                     #[inline(always)]
                     |row| {
                         cells[row] = cell(cells[row]) as u64;
-                        prefetch(buckets.as_ptr().wrapping_add(cells[row] as usize));
+                        let bucket = buckets.as_ptr().wrapping_add(cells[row] as usize);
+                        prefetch(bucket);
+                        // A large one may end in the next line.
+                        if size_of::<B>() > 16 {
+                            prefetch(bucket.wrapping_add(1).wrapping_byte_sub(1));
+                        }
                     },
                 );
                 for (row, &cell) in cells[..block.len()].iter().enumerate() {
