@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_vennabers import _inputs, _native, _plugin
 
@@ -49,7 +50,9 @@ def known_codes(source: object, by: Sequence[str]) -> dict[int, pl.Expr]:
             dtype = pl.dtype_of(_inputs.named(column.name))
             distinct = pl.lit(column.unique(maintain_order=True)).implode()
             codes = distinct.cast(dtype.wrap_in_list(), strict=False).to_physical()
-            inputs = [codes, pl.lit(None).cast(dtype)]
+            # An Enum's categories would be hashed each time that it enters the plugin.
+            unless_enum = (cs.by_name(column.name) - cs.enum()).alias("key")
+            inputs = [codes, pl.lit(None).cast(pl.dtype_of(pl.struct(pl.lit(None), unless_enum)))]
             found[by.index(column.name)] = _plugin.call("known_codes", inputs, key=column.name)
     return found
 

@@ -194,8 +194,13 @@ def test_text_keys_equal_integer_keys(known, asked, engine):
     assert_frame_equal(result(named[:99], predict.over("key"), engine), expected[:99])
     lower = predict.struct["lower"]
     assert named[:99].join(expected[:99, :1].unique(), left_on=lower, right_on="lower").height == 99
-    with refused("Int64.*cast"):
-        rows.select(predict)
+    for query in (
+        rows.lazy().select(predict),
+        rows.lazy().select(predict.over("key")),
+        rows.lazy().group_by("key").agg(predict),
+    ):
+        with refused("Int64.*cast"):
+            query.collect(engine=engine)
 
 
 @pytest.mark.parametrize("known", [pl.Categorical, NAMES])

@@ -16,13 +16,17 @@ struct Options {
 }
 
 fn known_codes_field(inputs: &[Field], Options { key }: Options) -> PolarsResult<Field> {
-    let rows = Field::new(key.clone(), inputs[1].dtype.clone());
-    keys::check_match(&rows, &Field::new(key.clone(), DataType::String))?;
+    if let DataType::Struct(fields) = &inputs[1].dtype
+        && let [_, rows] = &fields[..]
+    {
+        let rows = Field::new(key.clone(), rows.dtype.clone());
+        keys::check_match(&rows, &Field::new(key.clone(), DataType::String))?;
+    }
     Ok(Field::new(key, DataType::Binary))
 }
 
 /// Makes a list of codes one Binary, which a plan can repeat without copies; or null, for rows of
-/// plain text. The list is followed by any one value of the rows' dtype.
+/// plain text. A struct follows the list. Unless the rows' dtype is an Enum, its second field has it.
 #[polars_expr(output_type_func_with_kwargs=known_codes_field)]
 fn known_codes(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
     let Field { name, dtype } = known_codes_field(&fields_of(inputs), kwargs)?;
