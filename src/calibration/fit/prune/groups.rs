@@ -10,7 +10,7 @@ use crate::calibration::rows::Rows;
 use crate::calibration::{Error, Result};
 
 /// For all groups together, which share it by their rows.
-const BUDGET: Budget = Budget { buckets: 1 << 20, kept: 1 << 21 };
+const BUDGET: Budget = Budget { buckets: 1 << 21, kept: 1 << 22 };
 const LEAST_BUDGET: usize = 64;
 
 /// What a pass found in some rows.
