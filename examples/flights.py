@@ -28,6 +28,7 @@ def scored_flights() -> pl.DataFrame:
 
 
 def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     rows = scored_flights()
     spring = rows.filter(MONTH <= 3)
     pooled = spring.select(va.fit("score", "late"))
