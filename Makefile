@@ -34,7 +34,9 @@ bench: build-release $(VENV)/.group-bench
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/memory.py
 
+# An sdist's files are dated long ago, so Cargo would take any earlier build for theirs.
 dist: $(BIN)/maturin
+	cargo clean --locked --release --package polars-vennabers
 	$(BIN)/maturin build --locked --release --sdist --out dist
 
 build: $(BIN)/maturin
