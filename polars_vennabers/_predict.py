@@ -199,7 +199,9 @@ def describe(calibrators: pl.DataFrame | pl.Series) -> pl.DataFrame:
         The frame's other columns, and then the `kind`, its `format` version, the `n` rows that it
         was fitted on, its number of `steps` and of `bytes`, the `score_dtype` that it expects, and
         whether it takes `logits`, takes `descending` scores, and leant on a `pooled` calibrator.
-        Format 2 does not record that last one. A null calibrator gives nulls.
+        Then come its `event`, whether it was `weighted`, whether it has `exact_bounds`, and the
+        `score_min` and `score_max` of its rows; for several classes, of each row's top score. What
+        does not apply, or an older format does not record, is null.
 
     Examples
     --------

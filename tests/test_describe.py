@@ -22,7 +22,7 @@ def test_each_row_is_described_after_its_keys():
     assert found.row(0, named=True) == {
         "key": 0,
         "kind": "binary",
-        "format": 3,
+        "format": 4,
         "n": first["n"],
         "steps": len(each.select(va.steps("calibrator"))["calibrator"][0]),
         "bytes": len(first["payload"]),
@@ -30,8 +30,13 @@ def test_each_row_is_described_after_its_keys():
         "logits": False,
         "descending": True,
         "pooled": True,
+        "event": "1",
+        "weighted": False,
+        "exact_bounds": False,
+        "score_min": rows.filter(key=0)["score"].min(),
+        "score_max": rows.filter(key=0)["score"].max(),
     }
-    assert found.row(3) == (3, *[None] * 9)
+    assert found.row(3) == (3, *[None] * 14)
     assert va.describe(each.clear()).schema == found.schema
 
 
@@ -45,6 +50,30 @@ def test_stored_files_explain_themselves(path):
     assert found["logits"] == (path.stem == "masked")
     is_unknown = found["format"] == 2 and path.stem not in ("isotonic", "platt")
     assert found["pooled"] == (None if is_unknown else path.stem.endswith("_segment"))
+    assert (found["weighted"] is None) == (found["score_max"] is None) == (found["format"] < 4)
+
+
+@pytest.mark.parametrize(
+    ("fit", "event", "exact_bounds"),
+    [
+        (va.fit("score", pl.col("label").cast(pl.String), event="true"), "true", True),
+        (va.fit("score", ~pl.col("label"), event=False), "0", True),
+        (va.fit_isotonic("score", "label"), "1", None),
+        (va.fit_platt("score", "label", event=True), "1", None),
+        (va.fit_regression("score", "outcome"), None, True),
+        (va.fit_interval("score", "outcome"), None, None),
+    ],
+)
+def test_a_calibrator_remembers_its_event_and_scores(fit, event, exact_bounds):
+    found = va.describe(ROWS.select(fit)).row(0)[-5:]
+    assert found == (event, False, exact_bounds, ROWS["score"].min(), ROWS["score"].max())
+
+
+@pytest.mark.parametrize("fit", [va.fit_multiclass, va.fit_label_set])
+def test_several_classes_remember_their_top_scores(fit):
+    tops = ROWS.select(pl.max_horizontal(CLASSES)).to_series()
+    found = va.describe(ROWS.select(fit(CLASSES, "pet")))
+    assert found["score_min", "score_max"].row(0) == (tops.min(), tops.max())
 
 
 def test_classes_may_differ_in_width():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from populations import FITS, amounts, claims, estimate, events, sizes, total
-from support import CLASSES, FIT, draw, draw_pets, result, table
+from support import CLASSES, FIT, draw, draw_pets, refused, result, table
 
 import polars_vennabers as va
 
@@ -194,3 +194,39 @@ def test_rows_that_are_grouped_by_key_equal_each_key_alone(kind, has_fallback):
         alone = predicted(own, fitted(seen.filter(key=key) if key else seen))
         expected = alone if key or has_fallback else alone.clear(len(alone))
         assert_frame_equal(together[own["index"]], expected, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("fit", "score", "label"),
+    [
+        (va.fit, "score", "label"),
+        (va.fit_regression, "score", "outcome"),
+        (va.fit_multiclass, CLASSES, "pet"),
+    ],
+)
+def test_a_segment_and_its_parent_both_have_a_weight_or_neither(fit, score, label):
+    rows = draw(200).hstack(draw_pets(200).drop("key"))
+    plain, weighted = (rows.select(fit(score, label, weight=w)) for w in (None, "cat"))
+    assert [va.describe(own)["weighted"].item() for own in (plain, weighted)] == [False, True]
+    with refused("`pooled` has a `weight`, but this fit has none"):
+        rows.select(fit(score, label, pooled=weighted))
+    with refused("this fit has a `weight`, but `pooled` has none"):
+        rows.select(fit(score, label, pooled=plain, weight="cat"))
+    assert rows.select(fit(score, label, pooled=weighted, weight=pl.lit(1))).item()["n"] == 200
+
+
+def test_segments_fallbacks_and_folds_share_their_event():
+    rows = draw(20)
+    ones, zeros = (rows.select(va.fit("score", "label", event=event)) for event in (1.0, False))
+    with refused('`pooled` has the event "0", but this fit has "1"'):
+        rows.select(va.fit("score", "label", pooled=zeros))
+    with refused('`pooled` has the event "0", but this fit has "1"'):
+        va.fit_streaming(rows.lazy(), "score", "label", pooled=zeros)
+    each = rows.group_by("key").agg(va.fit("score", "label", pooled=ones))
+    with refused('`fallback` has the event "0"'):
+        rows.select(va.predict("score", each, by="key", fallback=zeros))
+    with refused('`fallback` has the event "0"'):
+        va.scorer(each, by="key", fallback=zeros)
+    folds = pl.concat([ones, zeros]).with_row_index("fold")
+    with refused('the folds have the events "1" and "0"'):
+        rows.select(va.predict_cross({0: "score", 1: "score"}, folds))

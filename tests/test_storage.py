@@ -120,10 +120,14 @@ def test_survives_parquet_ipc_and_pickle(kind):
 
 def test_the_layout_is_as_documented():
     payload = SIX.select(FIT).item()["payload"]
-    assert struct.unpack_from("<4sHBBIB", payload) == (b"VNAB", 3, 1, 0, 1, 64)
-    (count,) = struct.unpack_from("<I", payload, 13)
+    assert struct.unpack_from("<4sHBBIB", payload) == (b"VNAB", 4, 1, 0, 1, 64)
+    assert struct.unpack_from("<I1sBI", payload, 13) == (1, b"1", 0, 6)
+    bins = [(score, pytest.approx(score / 6)) for score in SIX["score"]]
+    assert list(struct.iter_unpack("<dd", payload[23:119])) == bins
+    highest, count = struct.unpack_from("<dI", payload, 119)
+    assert highest == 6
     lower = table(SIX, va.steps(FIT)).unique("lower", keep="first", maintain_order=True)
-    stored = list(struct.iter_unpack("<dd", payload[17 : 17 + 16 * count]))
+    stored = list(struct.iter_unpack("<dd", payload[131 : 131 + 16 * count]))
     assert stored == [(-float("inf"), 0), *lower[1:, :2].rows()]
 
 
@@ -145,8 +149,8 @@ def test_damage_is_refused_even_after_the_intact_payload_was_cached():
 
 def test_newer_formats_and_foreign_payloads_are_refused():
     payload = SIX.select(FIT).item()["payload"]
-    with refused("format version 4.*upgrade"):
-        va.predict("score", with_payload(payload[:4] + b"\4" + payload[5:]))
+    with refused("format version 5.*upgrade"):
+        va.predict("score", with_payload(payload[:4] + b"\5" + payload[5:]))
     with refused("kind or classes"):
         va.predict(
             "score", with_payload(SIX.select(va.fit_platt("score", "label")).item()["payload"])

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::Error;
 use super::fit::steps::Staircase;
-use super::kinds::{self, Calibrator, Fit, FitOptions, Kind};
+use super::kinds::{self, Calibrator, Fit, FitOptions, Fitted, Kind, Provenance};
 use super::predict::{Models, Output};
 use super::rows::{ClassRows, OutcomeRows, Rows};
 use super::weights::Weights;
@@ -160,8 +160,11 @@ impl TestRows {
         let classes = ["a", "é", ""].map(String::from);
         let classes = if kind.is_multiclass() { classes.to_vec() } else { Vec::new() };
         let widths = vec![Width::Double; classes.len().max(1)];
-        let (pooled, map) = (Some(options.pooled.is_some()), fitted.unwrap().unwrap().map);
-        Calibrator { kind, classes, widths, descending: false, pooled, map }
+        let (pooled, Fitted { map, scores, .. }) =
+            (Some(options.pooled.is_some()), fitted.unwrap().unwrap());
+        let event = matches!(kind.fit, Fit::Events(_)).then(|| "1".into());
+        let provenance = Some(Provenance { event, weighted: weights.weights.is_some(), scores });
+        Calibrator { kind, classes, widths, descending: false, pooled, provenance, map }
     }
 }
 

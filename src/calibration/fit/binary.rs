@@ -1,5 +1,6 @@
 //! The Venn-Abers bounds of binary labels.
 
+use super::histogram::Histogram;
 use super::prune::{self, Heavy, Pruned};
 use super::steps::{Bounds, Staircase};
 use crate::calibration::mass::{BinaryMass, Counts};
@@ -12,8 +13,7 @@ pub struct BinarySummary {
     pub bounds: Bounds,
     /// In effective rows.
     pub points: Vec<Point>,
-    /// The lowest and highest score.
-    pub ends: [f64; 2],
+    pub scores: Histogram,
     pub label_totals: LabelTotals,
 }
 
@@ -28,7 +28,7 @@ impl BinarySummary {
 }
 
 impl<M: BinaryMass> From<Pruned<M>> for BinarySummary {
-    fn from(Pruned { diagram, hull, cells, ends, label_totals }: Pruned<M>) -> Self {
+    fn from(Pruned { diagram, hull, cells, label_totals }: Pruned<M>) -> Self {
         // Scaling one label's weights moves no block of an isotonic fit, only its odds.
         let odds = label_totals.heaviest.odds();
         let rate = |block: M| match block.by_label() {
@@ -52,8 +52,8 @@ impl<M: BinaryMass> From<Pruned<M>> for BinarySummary {
         };
         Self {
             bounds: Bounds::new(lower, upper),
-            points: cells.iter().map(point).collect(),
-            ends,
+            points: cells.middles.iter().map(point).collect(),
+            scores: cells.histogram(odds),
             label_totals,
         }
     }

@@ -10,6 +10,7 @@ mod corners;
 mod diagram;
 pub mod direction;
 pub mod guide;
+pub mod histogram;
 pub(super) mod hull;
 pub mod mask;
 pub mod order;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::corners::{self, Masses};
 use super::guide::{LogSums, Positives};
+use super::histogram::Histogram;
 use super::steps::{Bounds, Staircase};
 use super::strays::UsualRange;
 use crate::calibration::float::{between, max, share, within};
@@ -35,8 +36,7 @@ pub struct OutcomeSummary {
     pub squares: f64,
     /// Unless outcomes can be negative.
     pub positives: Option<Positives>,
-    /// The lowest and highest score.
-    pub ends: [f64; 2],
+    pub scores: Histogram,
 }
 
 /// An outcome with a whole weight.
@@ -154,10 +154,9 @@ impl OutcomeSummary {
         };
         let points = || points(parts, clips.guide, precision.unit);
         let rows = parts.iter().map(Vec::len).sum();
-        let ((lower, upper), (points, squares, positives)) =
+        let ((lower, upper), (points, squares, positives, scores)) =
             join_if_many(rows, || join_if_many(rows, lower, upper), points);
-        let ends = sort::ends(parts);
-        Self { bounds: Bounds::new(lower, upper), points, squares, positives, ends }
+        Self { bounds: Bounds::new(lower, upper), points, squares, positives, scores }
     }
 }
 
@@ -167,12 +166,13 @@ fn points<V: Outcome>(
     parts: &[Vec<Case<V>>],
     (low, high): (f64, f64),
     unit: f64,
-) -> (Vec<Point>, f64, Option<Positives>) {
+) -> (Vec<Point>, f64, Option<Positives>, Histogram) {
     const ONE: f64 = (1u64 << 52) as f64;
     let weight_of = |cases: &[Case<V>]| cases.iter().map(|case| case.value.split().1).sum::<i64>();
     let all = parts.iter().map(|part| weight_of(part)).sum::<i64>() as f64;
     let groups = parts.iter().flat_map(|part| part.chunk_by(Case::ties));
     let distinct = groups.clone().map(|ties| (ties[0].score(), weight_of(ties) as f64 / unit));
+    let scores = Histogram::of_sorted(distinct.clone(), all / unit, sort::ends(parts), |own| own);
     let usual = UsualRange::of(distinct, all / unit, std::convert::identity);
     let is_usual = |ties: &&[Case<V>]| usual.is_none_or(|usual| usual.holds(ties[0].score()));
     let (full, mut logs) = (all / POINTS, (low >= 0.0).then(LogSums::default));
@@ -204,7 +204,7 @@ fn points<V: Outcome>(
         }
     });
     close(score, &mut weight, &mut total);
-    (points, squares as f64 / ONE / unit, logs.map(|logs| logs.positives(high)))
+    (points, squares as f64 / ONE / unit, logs.map(|logs| logs.positives(high)), scores)
 }
 
 /// Clips outcomes to a range and converts them to fixed point.

@@ -30,6 +30,10 @@ pub enum Hold {
 impl Hold {
     pub const UNSHIFTED: Self = Self::Exact { odds: 1.0 };
 
+    pub fn stretches_bounds(self) -> bool {
+        self == Self::Widened
+    }
+
     pub fn odds(self) -> f64 {
         if let Self::Exact { odds } = self { odds } else { 1.0 }
     }

@@ -53,7 +53,8 @@ pub fn fit(mut summary: BinarySummary, options: &FitOptions) -> Result<Option<Fi
         _ => None,
     };
     let guide = Some(EventGuide::fit(&mut summary, parent));
-    Ok(Some(Fitted::of_events(Binary { bounds: summary.bounds, guide }, &summary.label_totals, [])))
+    let BinarySummary { bounds, scores, label_totals, .. } = summary;
+    Ok(Some(Fitted::of_events(Binary { bounds, guide }, &label_totals, scores, [])))
 }
 
 fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{Reader, TRUNCATED, Writer, ensure};
-use super::{ALL, Kind, Map};
+use super::{ALL, Fit, Kind, Map};
+use crate::calibration::fit::histogram::Histogram;
+
 use crate::calibration::lookup::Arena;
 use crate::calibration::predict::steps::StepRow;
 use crate::calibration::predict::{Merge, Predictor, Setup, Style};
@@ -13,7 +15,7 @@ use crate::calibration::width::Width;
 use crate::calibration::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"VNAB";
-const VERSION: u16 = 3;
+const VERSION: u16 = 4;
 const DESCENDING: u8 = 1;
 const POOLED: u8 = 2;
 /// Arrow and Parquet give a value's length as an `i32`.
@@ -30,7 +32,36 @@ pub struct Calibrator {
     pub descending: bool,
     /// Whether the fit leant on a pooled calibrator. Formats before 3 do not say.
     pub pooled: Option<bool>,
+    /// Formats before 4 have none.
+    pub provenance: Option<Provenance>,
     pub map: Box<dyn Map>,
+}
+
+/// What a calibrator remembers of its rows, beyond what it needs to predict.
+#[derive(Debug)]
+pub struct Provenance {
+    /// The label that counted as the event, for a kind that has one.
+    pub event: Option<String>,
+    pub weighted: bool,
+    /// Of the scores that the map takes, or for several classes of each row's largest.
+    pub scores: Histogram,
+}
+
+impl Provenance {
+    fn write(&self, payload: &mut Writer) {
+        self.event.iter().for_each(|event| payload.name(event));
+        payload.bytes(&[self.weighted.into()]);
+        payload.steps(&self.scores.bins);
+        payload.numbers(&[self.scores.highest]);
+    }
+
+    fn read(payload: &mut Reader, kind: &Kind) -> Result<Self> {
+        let event = matches!(kind.fit, Fit::Events(_)).then(|| payload.name()).transpose()?;
+        let ([weighted], bins) = (payload.array()?, payload.steps(0.0, 1.0)?);
+        let highest = f64::from_le_bytes(payload.array()?);
+        ensure(bins[bins.len() - 1].from <= highest, "its scores are out of order")?;
+        Ok(Self { event, weighted: weighted != 0, scores: Histogram { bins, highest } })
+    }
 }
 
 impl Calibrator {
@@ -47,10 +78,8 @@ impl Calibrator {
         payload.bytes(&[self.kind.tag, flags]);
         payload.length(self.widths.len());
         self.widths.iter().for_each(|&width| payload.bytes(&[width as u8]));
-        for class in &self.classes {
-            payload.length(class.len());
-            payload.bytes(class.as_bytes());
-        }
+        self.classes.iter().for_each(|class| payload.name(class));
+        self.provenance.iter().for_each(|provenance| provenance.write(&mut payload));
         self.map.write(&mut payload);
         payload.bytes(&xxh3_64(&payload.0).to_le_bytes());
         match payload.0.len() {
@@ -61,13 +90,20 @@ impl Calibrator {
 
     /// Ready to be merged with so many `folds`, itself included. Its tables go to the `arena`.
     pub fn compile(self, merge: Merge, folds: usize, arena: Option<&Mutex<Arena>>) -> Predictor {
-        let Self { widths, descending, map, .. } = self;
+        let Self { widths, descending, provenance, map, .. } = self;
         let style = Style { merge, logits: map.takes_logits() };
         let mut compiled = map.compile(Setup { merge, folds, descending });
         if let Some(Ok(mut arena)) = arena.map(Mutex::lock) {
             compiled.move_to(&mut arena);
         }
-        Predictor::new(compiled, style, descending, widths.into())
+        let event = provenance.and_then(|provenance| provenance.event);
+        Predictor::new(compiled, style, descending, event, widths.into())
+    }
+
+    /// The lowest and highest score of its rows, as the user gave them.
+    pub fn score_range(&self) -> Option<[f64; 2]> {
+        let [low, high] = self.provenance.as_ref()?.scores.ends();
+        Some(if self.descending { [0.0 - high, 0.0 - low] } else { [low, high] })
     }
 
     /// The rows of `steps` for each table, with the default estimate.
@@ -144,11 +180,13 @@ impl<'a> Payload<'a> {
         ensure(columns.contains(&widths.len()), "its number of scores does not suit its kind")?;
         let names = if kind.is_multiclass() { widths.len() } else { 0 };
         let classes = (0..names).map(|_| reader.name()).collect::<Result<_>>()?;
+        let provenance = (self.version >= 4).then(|| Provenance::read(&mut reader, kind));
+        let provenance = provenance.transpose()?;
         let map = (kind.read)(&mut reader, names)?;
         ensure(reader.rest.is_empty(), "it has bytes to spare")?;
         let (descending, pooled) =
             (flags & DESCENDING != 0, (self.version >= 3).then_some(reader.pooled));
-        Ok(Calibrator { kind, classes, widths, descending, pooled, map })
+        Ok(Calibrator { kind, classes, widths, descending, pooled, provenance, map })
     }
 }
 

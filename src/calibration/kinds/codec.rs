@@ -23,6 +23,11 @@ impl Writer {
         self.bytes(&(length as u32).to_le_bytes());
     }
 
+    pub fn name(&mut self, name: &str) {
+        self.length(name.len());
+        self.bytes(name.as_bytes());
+    }
+
     pub fn numbers(&mut self, numbers: &[f64]) {
         numbers.iter().for_each(|number| self.bytes(&number.to_le_bytes()));
     }
@@ -80,7 +85,7 @@ impl<'a> Reader<'a> {
 
     pub fn name(&mut self) -> Result<String> {
         let name = str::from_utf8(self.list(1)?);
-        Ok(name.map_err(|_| Error::Damaged("a class name is not UTF-8"))?.to_owned())
+        Ok(name.map_err(|_| Error::Damaged("a name is not UTF-8"))?.to_owned())
     }
 
     pub fn numbers<const N: usize>(&mut self) -> Result<[f64; N]> {

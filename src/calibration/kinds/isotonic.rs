@@ -39,8 +39,9 @@ pub static KIND: Kind = Kind {
 struct Isotonic(Polyline);
 
 fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
+    let summary = BinarySummary::of(rows);
     if options.check_direction {
-        direction::check_events(&BinarySummary::of(rows), options.subject())?;
+        direction::check_events(&summary, options.subject())?;
     }
     let mut knots = Vec::new();
     let mut value = 0.0;
@@ -51,7 +52,12 @@ fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
     }
     knots.dedup();
     let own = [("knots", Value::Count(knots.len()))];
-    Ok(Some(Fitted::of_events(Isotonic(Polyline(knots)), &rows.label_totals(), own)))
+    Ok(Some(Fitted::of_events(
+        Isotonic(Polyline(knots)),
+        &summary.label_totals,
+        summary.scores,
+        own,
+    )))
 }
 
 impl Map for Isotonic {

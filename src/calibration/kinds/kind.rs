@@ -7,6 +7,7 @@ use super::codec::{Reader, Writer};
 use crate::calibration::Result;
 use crate::calibration::fit::direction::Subject;
 use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::range::RangeRule;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::interrupt::Interrupt;
@@ -106,6 +107,7 @@ pub struct Fitted {
     pub map: Box<dyn Map>,
     /// The value of `n` and of each summary field.
     pub summary: Vec<(&'static str, Value)>,
+    pub scores: Histogram,
 }
 
 impl Fitted {
@@ -113,12 +115,13 @@ impl Fitted {
     pub fn of_events<const N: usize>(
         map: impl Map + 'static,
         label_totals: &LabelTotals,
+        scores: Histogram,
         own: [(&'static str, Value); N],
     ) -> Self {
         let [non_events, events] = label_totals.sums.map(|sums| sums.count);
         let counts = [("n", non_events + events), ("events", events)];
         let counts = counts.map(|(name, count)| (name, Value::Count(rounded(count))));
-        Self { map: Box::new(map), summary: counts.into_iter().chain(own).collect() }
+        Self { map: Box::new(map), summary: counts.into_iter().chain(own).collect(), scores }
     }
 }
 
@@ -197,6 +200,12 @@ pub trait Map: Debug + Send + Sync {
     /// What a segment leans on. Format 1 holds none.
     fn guide(&self) -> Option<Guide<'_>> {
         None
+    }
+
+    /// Whether `predict` gives its bounds as they are by default, if it has any.
+    fn has_exact_bounds(&self) -> Option<bool> {
+        let is_stretched = self.guide().is_some_and(Guide::stretches_bounds);
+        (!self.tables().is_empty()).then_some(!is_stretched)
     }
 
     /// If its scores are a network's logits, how far below a row's largest they are masks.

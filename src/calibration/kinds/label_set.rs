@@ -10,6 +10,7 @@ use super::codec::{Reader, Writer, ensure};
 use super::multiclass::ENDLESS_LOGITS;
 use super::{Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Results, Summary, Tables, Value};
 use crate::calibration::Result;
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::order::{Counted, allowed_misses, largest, total};
 use crate::calibration::float::{exp, log};
 use crate::calibration::lookup::{BLOCK, Backend};
@@ -70,7 +71,7 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
         ("counts", Value::CountByClass(counts)),
         ("coverage", Value::Float(options.coverage)),
     ];
-    Ok(Some(Fitted { map: Box::new(map), summary }))
+    Ok(Some(Fitted { map: Box::new(map), summary, scores: Histogram::of_top_scores(rows) }))
 }
 
 /// Up to a block of scores as they are given, or the log of the softmax of logits.

@@ -17,7 +17,7 @@ mod platform_tests;
 mod platt;
 mod regression;
 
-pub use calibrator::{Calibrator, Payload};
+pub use calibrator::{Calibrator, Payload, Provenance};
 pub use kind::{
     Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Summary, Tables, Value,
 };

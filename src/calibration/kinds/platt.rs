@@ -9,6 +9,7 @@ use super::baseline;
 use super::codec::{Reader, Writer, ensure};
 use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Summary, Tables, Value};
 use crate::calibration::Result;
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{logistic_terms, within};
 use crate::calibration::interrupt::Interrupt;
@@ -72,7 +73,7 @@ fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
         ("slope", Value::Float(slope / radius)),
         ("intercept", Value::Float(intercept - slope * (centre / radius))),
     ];
-    Ok(Some(Fitted::of_events(platt, &label_totals, own)))
+    Ok(Some(Fitted::of_events(platt, &label_totals, Histogram::of(rows.scores, rows.weights), own)))
 }
 
 /// Gives each effective row a little of the other label, which keeps the slope finite on separable

@@ -76,7 +76,8 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
         })?;
     }
     let guide = Some(OutcomeGuide::fit(&outcomes, clips.guide, (a, b), parent));
-    Ok(Some(Fitted { map: Box::new(Regression { a, b, bounds: outcomes.bounds, guide }), summary }))
+    let map = Box::new(Regression { a, b, bounds: outcomes.bounds, guide });
+    Ok(Some(Fitted { map, summary, scores: outcomes.scores }))
 }
 
 fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {

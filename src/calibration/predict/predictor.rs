@@ -48,6 +48,7 @@ struct Parts {
     compiled: Box<dyn Compiled>,
     style: Style,
     descending: bool,
+    event: Option<String>,
     widths: Box<[Width]>,
 }
 
@@ -64,9 +65,10 @@ impl Predictor {
         compiled: Box<dyn Compiled>,
         style: Style,
         descending: bool,
+        event: Option<String>,
         widths: Box<[Width]>,
     ) -> Self {
-        let parts = Arc::new(Parts { compiled, style, descending, widths });
+        let parts = Arc::new(Parts { compiled, style, descending, event, widths });
         let head = parts.compiled.entries().map(Table::head);
         // SAFETY: the head points into `parts`, which this predictor keeps alive and never changes.
         // Both fields are private, and `Self::head` lends it out for no longer than `self` lives.
@@ -93,6 +95,11 @@ impl Predictor {
 
     pub fn is_descending(&self) -> bool {
         self.parts.descending
+    }
+
+    /// The label whose probability it gives, if its calibrator says.
+    pub fn event(&self) -> Option<&str> {
+        self.parts.event.as_deref()
     }
 
     pub fn widths(&self) -> &[Width] {

@@ -6,11 +6,10 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 
 use super::options::FitRequest;
-use super::record::{Record, calibrator_column};
+use super::record::{Record, Template, calibrator_column};
 use crate::calibration;
 use crate::calibration::kinds::{Fit, FitOptions, Fitted, Refusal};
 use crate::calibration::rows::{ClassRows, OutcomeRows};
-use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::lengths::common_len;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::sample::{Inputs, Sample};
@@ -18,7 +17,7 @@ use crate::plugin::input::scores::{self, Ragged};
 use crate::plugin::input::{labels, values};
 
 fn fit_field(inputs: &[Field], request: FitRequest) -> PolarsResult<Field> {
-    let (signature, _) = request.prepare(&inner(inputs))?;
+    let (Template { signature, .. }, _) = request.prepare(&inner(inputs))?;
     Ok(Field::new(inputs[0].name.clone(), DataType::Struct(signature.fields())))
 }
 
@@ -29,7 +28,8 @@ fn fit(inputs: &[Series], kwargs: FitRequest) -> PolarsResult<Series> {
 
 /// Each row of the `inputs` is a group.
 pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Series> {
-    let (signature, parents) = request.prepare(&inner(&fields_of(inputs)))?;
+    let (template, parents) = request.prepare(&inner(&fields_of(inputs)))?;
+    let signature = &template.signature;
     let (inputs, keys) = inputs.split_at(inputs.len() - request.pooled_by);
     let options = request.of_groups(parents.as_deref(), keys, common_len(inputs)?)?;
     let groups = Inputs::of_groups(inputs, &request.weights)?;
@@ -47,13 +47,13 @@ pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Ser
     if request.fit.descending {
         sample.negate();
     }
-    let records = fit_groups(&sample, &signature, request, options)?;
-    calibrator_column(inputs[0].name(), &signature, &records)
+    let records = fit_groups(&sample, &template, request, options)?;
+    calibrator_column(inputs[0].name(), signature, &records)
 }
 
 fn fit_groups<'a>(
     sample: &Sample,
-    signature: &Signature,
+    template: &Template,
     request: &FitRequest,
     options: impl Fn(usize) -> Option<FitOptions<'a>> + Sync,
 ) -> PolarsResult<Vec<Option<Record>>> {
@@ -62,17 +62,17 @@ fn fit_groups<'a>(
         sample.map_groups(|number, group, interrupt| {
             let is_enough = sample.weights(&group).rows(0..group.len()) >= request.min_samples;
             let Some(options) = options(number).filter(|_| is_enough) else { return Ok(None) };
-            let record = |fitted| Record::new(fitted, signature, &options, sample.widths(&group));
+            let record = |fitted| Record::new(fitted, template, &options, sample.widths(&group));
             fit(group.clone(), &FitOptions { interrupt, ..options })?.map(record).transpose()
         })
     };
-    match signature.kind.fit {
+    match template.signature.kind.fit {
         Fit::Events(fit) => {
             let events = labels::binary(&sample.label, request.event.as_deref())?.events;
             each(&|group, options| fit(sample.rows(&events, group), options))
         }
         Fit::Classes { fit, .. } => {
-            let labels = labels::classes(&sample.label, &signature.classes)?;
+            let labels = labels::classes(&sample.label, &template.signature.classes)?;
             each(&|group, options| {
                 let (scores, weights) = (sample.scores(&group), sample.weights(&group));
                 fit(ClassRows { scores: &scores, weights, labels: &labels[group] }, options)

@@ -18,7 +18,7 @@ pub fn fit_growing(
     ends: &[usize],
     request: &FitRequest,
 ) -> PolarsResult<Series> {
-    let (signature, _) = request.prepare(&fields_of(inputs))?;
+    let (template, _) = request.prepare(&fields_of(inputs))?;
     let mut sample = Inputs::of_rows(inputs, &[])?.cut_at(ends).sample("score")?;
     sample.refuse_false_ties()?;
     if request.fit.descending {
@@ -37,11 +37,11 @@ pub fn fit_growing(
                     return Ok(None);
                 };
                 let record =
-                    |fitted| Record::new(fitted, &signature, &options, sample.widths(&(0..end)));
+                    |fitted| Record::new(fitted, &template, &options, sample.widths(&(0..end)));
                 binary::fit(pruned.into(), &options)?.map(record).transpose()
             };
             ends.par_iter().enumerate().map(fit).collect()
         })
     })?;
-    calibrator_column("calibrator", &signature, &records)
+    calibrator_column("calibrator", &template.signature, &records)
 }

@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
 use super::pooled::Parents;
+use super::record::Template;
 use crate::calibration::kinds::{Fit, FitOptions, Kind};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::frames::FrameBytes;
 use crate::plugin::input::weights::Role;
-use crate::plugin::input::{names, sample, scores};
+use crate::plugin::input::{labels, names, sample, scores};
 
 #[derive(Deserialize)]
 pub struct FitRequest {
@@ -26,14 +27,19 @@ pub struct FitRequest {
 
 impl FitRequest {
     /// Checks the dtypes of the score, label, weights and keys, and opens the pooled calibrators.
-    pub fn prepare(&self, inputs: &[Field]) -> PolarsResult<(Signature, Option<Arc<Parents>>)> {
+    pub fn prepare(&self, inputs: &[Field]) -> PolarsResult<(Template, Option<Arc<Parents>>)> {
         let (inputs, keys) = inputs.split_at(inputs.len() - self.pooled_by);
         let signature = self.signature(inputs)?;
-        let open = |frame: &ByteBuf| {
-            Parents::open(FrameBytes(frame), &signature, self.fit.descending, keys)
+        let has_event = matches!(signature.kind.fit, Fit::Events(_));
+        let template = Template {
+            signature,
+            descending: self.fit.descending,
+            event: has_event.then(|| labels::event_name(&inputs[1].dtype, self.event.as_deref())),
+            weighted: self.weights.contains(&Role::Weight),
         };
+        let open = |frame: &ByteBuf| Parents::open(FrameBytes(frame), &template, keys);
         let parents = self.pooled.as_ref().map(open).transpose()?;
-        Ok((signature, parents))
+        Ok((template, parents))
     }
 
     /// The options of each group's fit, or none for a group whose parent is missing or null.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::FitRequest;
 use super::pooled::Parents;
-use super::record::{Record, calibrator_column};
+use super::record::{Record, Template, calibrator_column};
 use crate::calibration::Error;
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::prune::groups::{self, Planner};
@@ -17,7 +17,6 @@ use crate::calibration::kinds::binary;
 use crate::calibration::rows::Rows;
 use crate::calibration::weights::rounded;
 use crate::calibration::width::Width;
-use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys::{Keys, UNKNOWN};
 use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::sample::{self, Inputs};
@@ -179,7 +178,7 @@ pub fn fit(inputs: &[Series], options: FitRequest) -> PolarsResult<Box<dyn PassP
 struct Passes<B: Bucket> {
     planner: Planner<B>,
     options: FitRequest,
-    signature: Signature,
+    template: Template,
     parents: Option<Arc<Parents>>,
     width: Width,
     label: PlSmallStr,
@@ -188,10 +187,10 @@ struct Passes<B: Bucket> {
 
 impl<B: Bucket> Passes<B> {
     fn new(inputs: &[Field], options: FitRequest) -> PolarsResult<Self> {
-        let (signature, parents) = options.prepare(inputs)?;
+        let (template, parents) = options.prepare(inputs)?;
         Ok(Self {
             planner: Planner::new(0, false),
-            signature,
+            template,
             parents,
             options,
             width: scores::width("score", &inputs[0])?,
@@ -237,17 +236,17 @@ impl<B: Bucket> PassPlanner for Passes<B> {
             };
             let summary = summary.filter(|summary| rows(summary) >= self.options.min_samples);
             let Some((summary, options)) = summary.zip(options(group)) else { return Ok(None) };
-            let widths = vec![self.width.fitted_on(&summary.ends)];
+            let widths = vec![self.width.fitted_on(&summary.scores.ends())];
             let fitted = binary::fit(summary, &options).map_err(|error| match keys {
                 [] => PolarsError::from(error),
                 _ => {
                     polars_err!(ComputeError: "for the key {}, {error}", names::of_key(keys, group))
                 }
             })?;
-            fitted.map(|fitted| Record::new(fitted, &self.signature, &options, widths)).transpose()
+            fitted.map(|fitted| Record::new(fitted, &self.template, &options, widths)).transpose()
         };
         let records: PolarsResult<Vec<_>> =
             threads::install(|| summaries.into_par_iter().enumerate().map(record).collect());
-        calibrator_column("calibrator", &self.signature, &records?)
+        calibrator_column("calibrator", &self.template.signature, &records?)
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 use polars::prelude::*;
 
+use super::record::Template;
 use crate::calibration::Error;
-use crate::calibration::kinds::{Map, Payload};
+use crate::calibration::kinds::{Calibrator, Map, Payload, Provenance};
 use crate::calibration::predict::cache::{CACHE, CacheKey};
-use crate::plugin::input::calibrators::{Signature, payloads};
+use crate::plugin::input::calibrators::payloads;
 use crate::plugin::input::frames::{FrameBytes, FrameIndex};
 use crate::plugin::input::keys::{self, Keys, UNKNOWN};
 use crate::plugin::input::names;
@@ -23,17 +24,12 @@ pub struct Parents {
 }
 
 impl Parents {
-    /// Checks that they suit a fit of this signature and direction, whose rows have these `keys`.
-    pub fn open(
-        frame: FrameBytes,
-        signature: &Signature,
-        descending: bool,
-        keys: &[Field],
-    ) -> PolarsResult<Arc<Self>> {
-        let options = FixedState::default().hash_one((signature, descending));
+    /// Checks that they suit a fit of this `template`, whose rows have these `keys`.
+    pub fn open(frame: FrameBytes, template: &Template, keys: &[Field]) -> PolarsResult<Arc<Self>> {
+        let options = FixedState::default().hash_one(template);
         let parents = CACHE
             .get_or_build(CacheKey::Pooled { token: frame.token(), options }, || {
-                Self::read(&frame.read()?, signature, descending).map(|read| (read, frame.0.len()))
+                Self::read(&frame.read()?, template).map(|read| (read, frame.0.len()))
             })?;
         keys.iter()
             .zip(&parents.key_fields)
@@ -41,22 +37,8 @@ impl Parents {
         Ok(parents)
     }
 
-    fn read(frame: &Series, signature: &Signature, descending: bool) -> PolarsResult<Self> {
-        let open = |payload: &[u8]| {
-            let pooled = Payload::new(payload)?.decode()?;
-            polars_ensure!(
-                pooled.kind == signature.kind,
-                SchemaMismatch: "the fit is {}, but `pooled` is {}; fit both the same way",
-                signature.kind.name, pooled.kind.name
-            );
-            let pooled = pooled.with_classes(&signature.classes);
-            let pooled = pooled.ok_or(Error::BadParent("has other classes"))?;
-            pooled.map.guide().ok_or(Error::BadParent("has format 1, which holds no guide"))?;
-            match pooled.descending == descending {
-                true => Ok(pooled.map),
-                false => Err(Error::BadParent("differs in `descending`").into()),
-            }
-        };
+    fn read(frame: &Series, template: &Template) -> PolarsResult<Self> {
+        let open = |payload: &[u8]| parent(Payload::new(payload)?.decode()?, template);
         let FrameIndex { keys, rows, .. } = FrameIndex::new(frame, false, "pooled_by")?;
         let payloads = payloads(&frame.struct_()?.fields_as_series()[0])?;
         let maps =
@@ -97,4 +79,37 @@ impl Parents {
     fn map(&self, key: u32) -> Option<&dyn Map> {
         self.maps.get(key as usize)?.as_deref()
     }
+}
+
+/// The map of a `pooled` calibrator, if it was fitted as the segments are.
+fn parent(pooled: Calibrator, template: &Template) -> PolarsResult<Box<dyn Map>> {
+    let signature = &template.signature;
+    polars_ensure!(
+        pooled.kind == signature.kind,
+        SchemaMismatch: "the fit is {}, but `pooled` is {}; fit both the same way",
+        signature.kind.name, pooled.kind.name
+    );
+    let pooled = pooled.with_classes(&signature.classes);
+    let pooled = pooled.ok_or(Error::BadParent("has other classes"))?;
+    pooled.map.guide().ok_or(Error::BadParent("has format 1, which holds no guide"))?;
+    if pooled.descending != template.descending {
+        return Err(Error::BadParent("differs in `descending`").into());
+    }
+    if let Some(Provenance { event, weighted, .. }) = &pooled.provenance {
+        if let Some((theirs, ours)) = event.as_ref().zip(template.event.as_ref()) {
+            polars_ensure!(
+                theirs == ours,
+                ComputeError: "`pooled` has the event {theirs:?}, but this fit has {ours:?}; pass \
+                the same label and `event` to both"
+            );
+        }
+        let (with, without) =
+            if *weighted { ("`pooled`", "this fit") } else { ("this fit", "`pooled`") };
+        polars_ensure!(
+            *weighted == template.weighted,
+            ComputeError: "{with} has a `weight`, but {without} has none; pass the same `weight` to \
+            both, or `weight=pl.lit(1)` where the rows really weigh the same"
+        );
+    }
+    Ok(pooled.map)
 }

@@ -2,7 +2,7 @@
 
 use polars::prelude::*;
 
-use crate::calibration::kinds::{Calibrator, FitOptions, Fitted, Value};
+use crate::calibration::kinds::{Calibrator, FitOptions, Fitted, Provenance, Value};
 use crate::calibration::width::Width;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::output::{nullable_struct, struct_of};
@@ -13,18 +13,28 @@ pub struct Record {
     payload: Vec<u8>,
 }
 
+/// What all the calibrators of one fit have in common.
+#[derive(Hash)]
+pub struct Template {
+    pub signature: Signature,
+    pub descending: bool,
+    pub event: Option<String>,
+    pub weighted: bool,
+}
+
 impl Record {
     pub fn new(
-        fitted: Fitted,
-        signature: &Signature,
+        Fitted { map, summary, scores }: Fitted,
+        template: &Template,
         options: &FitOptions,
         widths: Vec<Width>,
     ) -> PolarsResult<Self> {
+        let &Template { ref signature, descending, ref event, weighted } = template;
         let Signature { kind, classes } = signature.clone();
-        let (descending, pooled) = (options.descending, Some(options.pooled.is_some()));
-        let payload =
-            Calibrator { kind, classes, widths, descending, pooled, map: fitted.map }.encode()?;
-        Ok(Self { summary: fitted.summary, payload })
+        let pooled = Some(options.pooled.is_some());
+        let provenance = Some(Provenance { event: event.clone(), weighted, scores });
+        let calibrator = Calibrator { kind, classes, widths, descending, pooled, provenance, map };
+        Ok(Self { summary, payload: calibrator.encode()? })
     }
 
     /// A summary field, or one class's part of it.

@@ -10,6 +10,12 @@ fn spelling(dtype: &DataType, name: &str) -> Option<String> {
     if is_text(dtype) { Some(format!("{name:?}")) } else { names::as_number(name) }
 }
 
+/// How a calibrator records its event. Without `event`, that is 1, which `True` is too.
+pub fn event_name(dtype: &DataType, event: Option<&str>) -> String {
+    let event = event.unwrap_or("1");
+    names::as_number(event).filter(|_| !is_text(dtype)).unwrap_or_else(|| event.into())
+}
+
 pub fn check_dtype(label: &Field, event: Option<&str>) -> PolarsResult<()> {
     let Field { name, dtype } = label;
     polars_ensure!(

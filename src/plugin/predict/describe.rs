@@ -11,7 +11,7 @@ use crate::plugin::input::calibrators::{Signature, payloads};
 use crate::plugin::output::struct_of;
 use crate::plugin::threads;
 
-const FIELDS: [(&str, DataType); 9] = [
+const FIELDS: [(&str, DataType); 14] = [
     ("kind", DataType::String),
     ("format", DataType::Int64),
     ("n", DataType::Int64),
@@ -21,6 +21,11 @@ const FIELDS: [(&str, DataType); 9] = [
     ("logits", DataType::Boolean),
     ("descending", DataType::Boolean),
     ("pooled", DataType::Boolean),
+    ("event", DataType::String),
+    ("weighted", DataType::Boolean),
+    ("exact_bounds", DataType::Boolean),
+    ("score_min", DataType::Float64),
+    ("score_max", DataType::Float64),
 ];
 
 fn describe_field(inputs: &[Field]) -> PolarsResult<Field> {
@@ -39,7 +44,7 @@ fn describe(inputs: &[Series]) -> PolarsResult<Series> {
     let rows: Vec<_> =
         threads::install(|| given.into_par_iter().map(row).collect::<PolarsResult<_>>())?;
     let column = |(at, (name, dtype)): (usize, &(&str, DataType))| {
-        let value = |row: &Option<[AnyValue<'static>; 9]>| {
+        let value = |row: &Option<[AnyValue<'static>; FIELDS.len()]>| {
             row.as_ref().map_or(AnyValue::Null, |own| own[at].clone())
         };
         Series::from_any_values_and_dtype(
@@ -59,13 +64,16 @@ fn row(
     bytes: &[u8],
     n: Option<i64>,
     signature: &Signature,
-) -> PolarsResult<[AnyValue<'static>; 9]> {
+) -> PolarsResult<[AnyValue<'static>; FIELDS.len()]> {
     let payload = Payload::new(bytes)?;
     let calibrator = payload.open(signature.kind, &signature.classes)?;
     let widths = BTreeSet::from_iter(calibrator.widths.iter().map(|width| width.name()));
     let (logits, descending) = (calibrator.map.takes_logits(), calibrator.descending);
     // Without a guide there is nothing to lean with. With one, format 2 does not say.
     let pooled = calibrator.pooled.or(calibrator.map.guide().is_none().then_some(false));
+    let provenance = calibrator.provenance.as_ref();
+    let (event, weighted) = provenance.map(|known| (known.event.clone(), known.weighted)).unzip();
+    let (exact_bounds, range) = (calibrator.map.has_exact_bounds(), calibrator.score_range());
     let steps = || calibrator.steps().iter().map(|table| table.len() as i64).sum::<i64>();
     Ok([
         AnyValue::String(signature.kind.id),
@@ -77,5 +85,10 @@ fn row(
         logits.into(),
         descending.into(),
         pooled.into(),
+        event.flatten().map_or(AnyValue::Null, |event| AnyValue::StringOwned(event.into())),
+        weighted.into(),
+        exact_bounds.into(),
+        range.map(|[low, _]| low).into(),
+        range.map(|[_, high]| high).into(),
     ])
 }

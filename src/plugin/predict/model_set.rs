@@ -31,6 +31,8 @@ pub struct ModelSet {
     pub key_rows: Vec<Option<usize>>,
     /// Whether its models take logits, and whether they take descending scores.
     pub score_forms: BTreeSet<[bool; 2]>,
+    /// The events of those models that record theirs.
+    pub events: BTreeSet<String>,
     /// Where the first model of each style starts.
     styles: BTreeMap<Style, usize>,
 }
@@ -47,6 +49,7 @@ impl ModelSet {
             keys: None,
             key_rows: Vec::new(),
             score_forms: BTreeSet::new(),
+            events: BTreeSet::new(),
             styles: BTreeMap::new(),
         }
     }
@@ -81,6 +84,17 @@ impl ModelSet {
                 );
             }
             self.score_forms.insert(form(&model[0]));
+            let mut events = model.iter().filter_map(Predictor::event);
+            if let Some(event) = events.next() {
+                if let Some(other) = events.find(|&other| other != event) {
+                    polars_bail!(
+                        ComputeError: "the folds have the events {event:?} and {other:?}; fit them all with the same `event`"
+                    );
+                }
+                if !self.events.contains(event) {
+                    self.events.insert(event.into());
+                }
+            }
             self.styles.entry(model[0].style()).or_insert(start);
             let widths = model.iter().flat_map(Predictor::widths);
             self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));

@@ -24,7 +24,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    /// Refuses a fallback that takes other scores than the levels before it.
+    /// Refuses a fallback that takes other scores, or has another event, than the levels before it.
     pub fn new(levels: Vec<KeyedSet>) -> PolarsResult<Self> {
         let mut filled =
             levels.iter().map(|level| &level.models.score_forms).filter(|own| !own.is_empty());
@@ -35,6 +35,16 @@ impl Resolved {
             polars_bail!(
                 ComputeError: "the calibrator and `fallback` differ in `{option}`, but get the same \
                 scores; fit both the same way"
+            );
+        }
+        let mut events =
+            levels.iter().map(|level| &level.models.events).filter(|all| !all.is_empty());
+        if let Some(first) = events.next()
+            && let Some(other) = events.flatten().find(|event| !first.contains(*event))
+        {
+            polars_bail!(
+                ComputeError: "`fallback` has the event {other:?}, but the calibrators have {}; fit \
+                both with the same label and `event`", names::quoted(first)
             );
         }
         Ok(Self { levels })

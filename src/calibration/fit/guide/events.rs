@@ -29,7 +29,7 @@ pub struct EventGuide {
 impl EventGuide {
     /// Without a `parent`, the curve to stay near is "the model is already right".
     pub fn fit(summary: &mut BinarySummary, parent: Option<&Self>) -> Self {
-        let BinarySummary { bounds, points, ends, label_totals } = summary;
+        let BinarySummary { bounds, points, scores, label_totals } = summary;
         let mut ratio = label_totals.odds();
         if let Some(pooled) = parent.and_then(|parent| parent.weight_ratio)
             && pooled != ratio
@@ -37,8 +37,14 @@ impl EventGuide {
             ratio = lean_on_ratio(points, ratio, pooled);
         }
         let in_logits = drop_strays(points);
-        let curve =
-            curve(points, bounds, *ends, in_logits, ratio, parent.map(|parent| &parent.curve));
+        let curve = curve(
+            points,
+            bounds,
+            scores.ends(),
+            in_logits,
+            ratio,
+            parent.map(|parent| &parent.curve),
+        );
 
         let weighed = |point: &Point| (point.score, point.weight + (ratio - 1.0) * point.total);
         let hold = match parent {

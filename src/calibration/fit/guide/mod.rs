@@ -26,3 +26,14 @@ pub enum Guide<'a> {
     Outcomes(&'a OutcomeGuide),
     Classes(&'a Scaling),
 }
+
+impl Guide<'_> {
+    pub fn stretches_bounds(self) -> bool {
+        match self {
+            Self::Events(EventGuide { hold, .. }) | Self::Outcomes(OutcomeGuide { hold, .. }) => {
+                hold.stretches_bounds()
+            }
+            Self::Classes(_) => false,
+        }
+    }
+}

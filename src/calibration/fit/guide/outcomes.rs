@@ -67,7 +67,7 @@ impl OutcomeGuide {
         limits: (f64, f64),
         parent: Option<&Self>,
     ) -> Self {
-        let (mut axis, points) = Axis::new(&summary.points, summary.ends, false);
+        let (mut axis, points) = Axis::new(&summary.points, summary.scores.ends(), false);
         // A segment's range is the pooled one, which a low sentinel would drive its lines down to.
         axis.extend_to_ends([parent.is_none(), true]);
         let rows: f64 = points.iter().map(|point| point.weight).sum();

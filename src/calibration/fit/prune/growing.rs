@@ -5,7 +5,7 @@
 
 use super::Pruned;
 use super::search::{CLOSED, close_far};
-use super::sketch::Sketch;
+use super::sketch::{Cells, Sketch};
 use crate::calibration::fit::diagram::{Diagram, pool_ties};
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::Counts;
@@ -17,8 +17,7 @@ const BUCKET: usize = 32;
 
 /// What the sketch of one prefix gives.
 struct Sketched {
-    cells: Vec<(f64, Counts)>,
-    ends: [f64; 2],
+    cells: Cells<Counts>,
     total: Counts,
 }
 
@@ -54,7 +53,7 @@ impl Growing {
 
     /// Of the rows up to the end of this period, if there are any.
     pub fn prefix(&self, period: usize) -> Option<Pruned<Counts>> {
-        let Sketched { cells, ends, total } = &self.prefixes[period];
+        let Sketched { cells, total } = &self.prefixes[period];
         let limit = 2 * period as u16 + 2;
         let mut parts = Vec::with_capacity(self.starts.len());
         Backend::fastest().run(
@@ -92,7 +91,6 @@ impl Growing {
             hull: None,
             diagram,
             cells: cells.clone(),
-            ends: *ends,
             label_totals,
         })
     }
@@ -126,7 +124,7 @@ fn sketches(rows: Rows, ends: &[usize]) -> Vec<Sketched> {
             sketch.settle();
             sketch.coarsen();
         }
-        Sketched { cells: sketch.middles(range).collect(), ends: range, total }
+        Sketched { cells: sketch.finish(range, std::convert::identity), total }
     };
     ends.iter().map(after).collect()
 }

@@ -15,6 +15,7 @@ mod sketch;
 mod tally;
 mod tree;
 
+use std::convert::identity;
 use std::marker::PhantomData;
 
 pub use bucket::{Bucket, Heavy};
@@ -23,17 +24,18 @@ use rayon::prelude::*;
 pub use tally::Plan;
 
 use self::search::{Budget, Search};
-use self::sketch::Sketch;
+use self::sketch::{Cells, Sketch};
 use self::tally::Tally;
 use super::corners::{self, Masses};
 use super::diagram::{Diagram, pool_ties};
+use super::histogram::Histogram;
 use super::hull::Vertex;
 use crate::calibration::float::max;
 use crate::calibration::mass::BinaryMass;
 pub use crate::calibration::mass::Counts;
 use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Rows};
 use crate::calibration::sort;
-use crate::calibration::weights::LabelTotals;
+use crate::calibration::weights::{LabelTotals, Weights};
 
 /// Each part counts into a table of its own, so more parts would cost more than they save.
 const MAX_PARTS: usize = 8;
@@ -43,10 +45,7 @@ pub struct Pruned<M> {
     pub(super) diagram: Diagram<M>,
     /// The diagram's hull, if it was found on the way.
     pub(super) hull: Option<Vec<Vertex<M>>>,
-    /// The rows in each cell of the sketch, with the score in its middle.
-    pub(super) cells: Vec<(f64, M)>,
-    /// The lowest and highest score.
-    pub(super) ends: [f64; 2],
+    pub(super) cells: Cells<M>,
     pub(super) label_totals: LabelTotals,
 }
 
@@ -78,12 +77,26 @@ pub fn in_memory<B: Bucket>(rows: Rows) -> Pruned<B::Mass> {
     }
     let mut search = Search::<B>::new(rows.weights.weights.is_some());
     loop {
-        let mut tallies: Vec<Tally<B>> = (0..parts()).map(|_| Tally::default()).collect();
-        count_in_parts(&mut tallies, search.plan(), rows);
-        let tally = tallies.into_iter().reduce(Tally::merge).unwrap_or_default();
-        if let Some(pruned) = search.advance(tally, Budget::UNLIMITED) {
+        if let Some(pruned) = search.advance(one_pass(search.plan(), rows), Budget::UNLIMITED) {
             return pruned;
         }
+    }
+}
+
+fn one_pass<B: Bucket>(plan: &Plan, rows: Rows) -> Tally<B> {
+    let parts = if rows.len() < MIN_PARALLEL_FIT { 1 } else { parts() };
+    let mut tallies: Vec<Tally<B>> = (0..parts).map(|_| Tally::default()).collect();
+    count_in_parts(&mut tallies, plan, rows);
+    tallies.into_iter().reduce(Tally::merge).unwrap_or_default()
+}
+
+/// From a sketch of the scores, for fits that make none of their own.
+pub(super) fn histogram(scores: &[f64], weights: Weights) -> Histogram {
+    let rows = Rows { scores, events: &vec![false; scores.len()], weights };
+    let plan = Plan::Sketch(rows.heaviest());
+    match weights.is_whole() {
+        true => one_pass::<Counts>(&plan, rows).cells().histogram(1.0),
+        false => one_pass::<Heavy>(&plan, rows).cells().histogram(1.0),
     }
 }
 
@@ -99,9 +112,8 @@ fn in_blocks<M: BinaryMass>(rows: Rows, dropped: u32) -> Pruned<M> {
         || corners::diagram(&parts, Signed::default(), inserted),
         || Sketch::of_sorted(&parts, dropped, M::of),
     );
-    let ends = sort::ends(&parts);
-    let cells = sketch.middles(ends).collect();
-    Pruned { diagram, hull: Some(hull), cells, ends, label_totals: LabelTotals { heaviest, sums } }
+    let cells = sketch.finish(sort::ends(&parts), identity);
+    Pruned { diagram, hull: Some(hull), cells, label_totals: LabelTotals { heaviest, sums } }
 }
 
 /// Rows as their weights, negated for a non-event.
@@ -137,8 +149,8 @@ fn sorted<M: BinaryMass>(rows: Rows) -> Pruned<M> {
     }
     let ends = [points[0].score(), points[points.len() - 1].score()];
     let diagram = Diagram::from_points(points.iter().map(|point| (point.score(), point.value)));
-    let cells = Sketch::of_distinct(points).middles(ends).collect();
-    Pruned { diagram, hull: None, cells, ends, label_totals }
+    let cells = Sketch::of_distinct(points).finish(ends, identity);
+    Pruned { diagram, hull: None, cells, label_totals }
 }
 
 #[cfg(test)]

@@ -85,16 +85,10 @@ impl<B: Bucket> Search<B> {
         let mut sketch = points?;
         sketch.settle();
         sketch.coarsen();
-        let cells: Vec<_> =
-            sketch.middles(ends).map(|(score, cell)| (score, cell.mass())).collect();
-        let diagram = Diagram::from_points(cells.iter().copied());
-        let sketched = Pruned {
-            diagram,
-            hull: None,
-            cells,
-            ends,
-            label_totals: LabelTotals { heaviest, sums },
-        };
+        let cells = sketch.finish(ends, B::mass);
+        let diagram = Diagram::from_points(cells.middles.iter().copied());
+        let sketched =
+            Pruned { diagram, hull: None, cells, label_totals: LabelTotals { heaviest, sums } };
         if sketch.dropped == 0 {
             return Some(sketched);
         }

@@ -8,7 +8,9 @@ use std::ops::Add;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::calibration::float::to_key;
+use crate::calibration::fit::histogram::Histogram;
+use crate::calibration::float::{first_where, to_key};
+use crate::calibration::mass::BinaryMass;
 use crate::calibration::rows::{self, Case};
 
 pub const MAX_CELLS: usize = 1024;
@@ -118,13 +120,41 @@ impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
         self.pool();
     }
 
-    /// Each settled cell with the score in its middle.
-    pub fn middles(&self, [low, high]: [f64; 2]) -> impl Iterator<Item = (f64, B)> {
+    /// The settled cells of scores that have these `ends`.
+    pub fn finish<M>(&self, ends @ [low, high]: [f64; 2], mass: impl Fn(B) -> M) -> Cells<M> {
         let half = (1 << self.dropped) >> 1;
-        self.cells.iter().map(move |case| match case.score() {
-            score if [0.0, 0.5, 1.0].contains(&score) || score.is_infinite() => (score, case.value),
-            score => (with_bits(score, |bits| bits | half).clamp(low, high), case.value),
-        })
+        let middle = |score: f64| match [0.0, 0.5, 1.0].contains(&score) || score.is_infinite() {
+            true => score,
+            false => with_bits(score, |bits| bits | half).clamp(low, high),
+        };
+        let middles = self.cells.iter().map(|case| (middle(case.score()), mass(case.value)));
+        Cells { middles: middles.collect(), ends, dropped: self.dropped }
+    }
+}
+
+/// A finished sketch.
+#[derive(Clone)]
+pub struct Cells<M> {
+    /// The rows in each cell, with the score in its middle.
+    pub middles: Vec<(f64, M)>,
+    /// The lowest and highest score.
+    pub ends: [f64; 2],
+    dropped: u32,
+}
+
+impl<M: BinaryMass> Cells<M> {
+    /// An event's mass counts `odds` times as much as a non-event's.
+    pub fn histogram(&self, odds: f64) -> Histogram {
+        let weighed = self.middles.iter().map(|&(score, mass)| {
+            let [non_events, events] = mass.by_label();
+            (score, non_events + odds * events)
+        });
+        let start = |middle: f64| {
+            let is_reached = |score| cell(score, self.dropped) >= cell(middle, self.dropped);
+            let found = (self.dropped > 0).then(|| first_where(self.ends[0], middle, is_reached));
+            found.flatten().unwrap_or(middle)
+        };
+        Histogram::of_sorted(weighed.clone(), weighed.map(|cell| cell.1).sum(), self.ends, start)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bucket::Bucket;
-use super::sketch::{Funnel, MAX_CELLS, Sketch, cell};
+use super::sketch::{Cells, Funnel, MAX_CELLS, Sketch, cell};
 use super::tree::BucketTree;
 use crate::calibration::float::{from_key, to_key};
 use crate::calibration::lookup::{BLOCK, Backend, fetching, prefetch};
@@ -72,6 +72,14 @@ impl<B: Bucket> Tally<B> {
     /// The total count, which only a sketch knows.
     pub fn total_count(&self) -> i128 {
         self.sums[0].count.saturating_add(self.sums[1].count)
+    }
+
+    /// What a pass under [`Plan::Sketch`] found.
+    pub(super) fn cells(self) -> Cells<B::Mass> {
+        let mut sketch = self.points.unwrap_or_default();
+        sketch.settle();
+        sketch.coarsen();
+        sketch.finish(self.ends, B::mass)
     }
 
     fn add_totals(&mut self, sums: [Sums; 2], [low, high]: [f64; 2]) {

@@ -13,6 +13,7 @@ use super::codec::{Reader, Writer, ensure};
 use super::{
     Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Summary, Tables, Value,
 };
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::order::allowed_misses;
 use crate::calibration::fit::range::RangeRule;
 use crate::calibration::fit::steps::mirrored;
@@ -96,7 +97,11 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
         ("score_max", Value::Float(highest)),
     ];
     let ends = [low.collect(), high].map(|pieces: Vec<Piece>| clipped(&pieces, a, b));
-    Ok(Some(Fitted { map: Box::new(Interval(ends)), summary }))
+    Ok(Some(Fitted {
+        map: Box::new(Interval(ends)),
+        summary,
+        scores: Histogram::of(rows.scores, rows.weights),
+    }))
 }
 
 /// Replaces the parts beyond the bounds by level pieces, so that no row needs clipping.

@@ -11,6 +11,7 @@ use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
 use super::corridor::ScoreScale;
 use super::rule::{ClassTables, Lookups, Operand, zip_with};
 use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::{logistic, within};
 use crate::calibration::kinds::codec::Writer;
@@ -72,7 +73,11 @@ fn check(classes: usize) -> Result<()> {
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let body = Body::fit(rows, options, |rows| tables(rows, options))?;
-    Ok(Some(Fitted { summary: body.summary(rows, "pairs"), map: Box::new(OneVsOne(body)) }))
+    Ok(Some(Fitted {
+        summary: body.summary(rows, "pairs"),
+        map: Box::new(OneVsOne(body)),
+        scores: Histogram::of_top_scores(rows),
+    }))
 }
 
 fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {

@@ -7,6 +7,7 @@ use super::corridor::ScoreScale;
 use super::rule::{ClassTables, Lookups, Operand};
 use crate::calibration::Result;
 use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::logistic;
 use crate::calibration::kinds::codec::Writer;
@@ -50,7 +51,11 @@ struct OneVsRest(Body);
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let body = Body::fit(rows, options, |rows| tables(rows, options))?;
-    Ok(Some(Fitted { summary: body.summary(rows, "classes"), map: Box::new(OneVsRest(body)) }))
+    Ok(Some(Fitted {
+        summary: body.summary(rows, "classes"),
+        map: Box::new(OneVsRest(body)),
+        scores: Histogram::of_top_scores(rows),
+    }))
 }
 
 fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
