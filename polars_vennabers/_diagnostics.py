@@ -37,7 +37,7 @@ def brier_score(
     classes
         The class at each position of an Array or List, or the fields of a struct that are classes.
     weight
-        Sampling, class or exposure weights.
+        Sampling or class weights, or for a rate its exposure.
     count
         How many rows each row stands for.
 

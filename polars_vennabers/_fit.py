@@ -23,6 +23,7 @@ def fit(
     min_samples: int = 1,
     descending: bool = False,
     check_direction: bool = True,
+    exact_bounds: bool | None = None,
 ) -> pl.Expr:
     """Fit a binary Venn-Abers calibrator on rows that the model has not seen.
 
@@ -39,7 +40,7 @@ def fit(
     event
         The label that counts as the event.
     weight
-        Sampling, class or exposure weights. Only their ratios matter.
+        Sampling or class weights. Only their ratios matter.
     count
         How many rows each row stands for.
     pooled
@@ -56,6 +57,10 @@ def fit(
         records this, and takes the same scores wherever it is used.
     check_direction
         Refuse scores that run the other way beyond doubt.
+    exact_bounds
+        Whether the estimate must stay between the exact bounds, as it does by default unless there
+        is a `pooled`. With `False` it is a little more accurate, above all for the highest scores
+        of rare events, and `lower` or `upper` is stretched to reach it.
 
     Returns
     -------
@@ -79,6 +84,7 @@ def fit(
         pooled_by=pooled_by,
         descending=descending,
         check_direction=check_direction,
+        exact_bounds=exact_bounds,
     )
 
 
@@ -156,6 +162,7 @@ def fit_regression(
     min_samples: int = 1,
     descending: bool = False,
     check_direction: bool = True,
+    exact_bounds: bool | None = None,
 ) -> pl.Expr:
     """Fit a Venn-Abers regression calibrator.
 
@@ -178,8 +185,14 @@ def fit_regression(
         A calibrator fitted on all segments. A segment departs from it only as far as its own rows
         justify. It gives the range too, which the segment widens if it has several outcomes
         outside it, so leave out `m`, `epsilon` and `bounds`.
-    weight, count, pooled_by, min_samples, descending, check_direction
+    weight
+        Sampling weights, or the exposure if the outcome is a rate. Only their ratios matter.
+    count, pooled_by, min_samples, descending, check_direction
         As for `fit`.
+    exact_bounds
+        Whether the estimate must stay between the exact bounds. By default it does, unless there is
+        a `pooled` or the outcomes are very skewed, as claims are. Otherwise `lower` or `upper` is
+        stretched to reach it.
 
     Returns
     -------
@@ -208,6 +221,7 @@ def fit_regression(
         range_rule=range_rule,
         descending=descending,
         check_direction=check_direction,
+        exact_bounds=exact_bounds,
     )
 
 
@@ -224,7 +238,7 @@ def fit_isotonic(
 ) -> pl.Expr:
     """Fit isotonic regression, a baseline that is linear between its knots and flat outside.
 
-    Takes the arguments of `fit` but `pooled` and `pooled_by`.
+    Takes the arguments of `fit` but `pooled`, `pooled_by` and `exact_bounds`.
 
     Returns
     -------
@@ -260,8 +274,8 @@ def fit_platt(
 ) -> pl.Expr:
     """Fit Platt scaling, a baseline that is `logistic(slope * score + intercept)`.
 
-    Takes the arguments of `fit` but `pooled`, `pooled_by`, `descending` and `check_direction`:
-    scores may rise or fall. They must be finite.
+    Takes the arguments of `fit` up to `count`, and `min_samples`. Scores may rise or fall, and must
+    be finite.
 
     Returns
     -------
@@ -289,11 +303,14 @@ def options(
     pooled_by: Keys | None = None,
     descending: bool = False,
     check_direction: bool = False,
+    exact_bounds: bool | None = None,
     **own: object,
 ) -> dict[str, object]:
     """Check a fit's options, and spell them as Rust reads them. `own` are the kind's."""
     parent_keys = _options.keys(pooled_by, "pooled_by")
     flags = {"descending": descending, "check_direction": check_direction}
+    if exact_bounds is not None:
+        flags["exact_bounds"] = exact_bounds
     return {
         "kind": kind,
         "min_samples": _options.integer("min_samples", min_samples),

@@ -26,6 +26,7 @@ def fit_streaming(
     min_samples: int = 1,
     descending: bool = False,
     check_direction: bool = True,
+    exact_bounds: bool | None = None,
 ) -> pl.DataFrame:
     """Fit binary calibrators in a few streaming passes, with the bytes that `fit` gives.
 
@@ -38,6 +39,8 @@ def fit_streaming(
     score, label, event, weight, count, pooled, pooled_by, min_samples, descending, check_direction
         As for `fit`. Expressions are evaluated over the whole frame, as in `with_columns`, and not
         within each key.
+    exact_bounds
+        As for `fit`.
     by
         Key columns, for one calibrator a key.
 
@@ -69,6 +72,7 @@ def fit_streaming(
         pooled_by=pooled_by,
         descending=descending,
         check_direction=check_direction,
+        exact_bounds=exact_bounds,
     )
     empty_inputs = [_empty(frame, column) for column in inputs.columns]
     # Numbered, because one column may serve twice, as key and as label.

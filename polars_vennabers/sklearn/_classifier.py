@@ -41,6 +41,8 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         it, or it saturates where the second keeps the order.
     check_direction
         As for `fit`.
+    exact_bounds
+        As for `fit`, for two classes.
     n_jobs
         How many folds are trained at once.
     random_state
@@ -69,6 +71,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         loss: Loss | None = None,
         response_method: ResponseMethod = "auto",
         check_direction: bool = True,
+        exact_bounds: bool | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -79,6 +82,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         self.loss = loss
         self.response_method = response_method
         self.check_direction = check_direction
+        self.exact_bounds = exact_bounds
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -143,7 +147,7 @@ class VennAbersClassifier(ClassifierMixin, CalibratedEstimator):  # type: ignore
         self.response_method_ = _responses.choose(wanted, held_out)
         options = {"check_direction": self.check_direction}
         if len(self.classes_) == 2:
-            return _eager.Recipe("binary", options)
+            return _eager.Recipe("binary", options | {"exact_bounds": self.exact_bounds})
         logits = self.response_method_ == "decision_function"
         return _eager.Recipe(
             _options.choice("method", self.method, Method), options | {"logits": logits}

@@ -24,7 +24,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
     ----------
     estimator, cv, calibration_size, check_direction, n_jobs, random_state
         As for `VennAbersClassifier`.
-    m, epsilon, bounds
+    m, epsilon, bounds, exact_bounds
         As for `fit_regression`, within each fold.
     merge
         A published merger, `"weighted"`, `"minimax"` or `"midpoint"`, in place of the smooth
@@ -51,6 +51,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         bounds: tuple[float, float] | None = None,
         merge: Merge | None = None,
         check_direction: bool = True,
+        exact_bounds: bool | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -62,6 +63,7 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
         self.bounds = bounds
         self.merge = merge
         self.check_direction = check_direction
+        self.exact_bounds = exact_bounds
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -97,9 +99,8 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
     def _choose_fit(self, held_out: list[tuple[Any, Any]]) -> _eager.Recipe:
         self.response_method_ = "predict"
         rule = _options.range_rule(self.m, self.epsilon, self.bounds)
-        return _eager.Recipe(
-            "regression", {"range_rule": rule, "check_direction": self.check_direction}
-        )
+        flags = {"check_direction": self.check_direction, "exact_bounds": self.exact_bounds}
+        return _eager.Recipe("regression", {"range_rule": rule, **flags})
 
     def _scores(self, model: Any, X: Any) -> pl.Series:
         return pl.Series(column_or_1d(model.predict(X)))

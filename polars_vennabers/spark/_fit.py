@@ -33,6 +33,7 @@ def fit(
     min_samples: int = 1,
     descending: bool = False,
     check_direction: bool = True,
+    exact_bounds: bool | None = None,
 ) -> pl.DataFrame:
     """Fit exact binary calibrators, as `fit_streaming` does.
 
@@ -54,6 +55,7 @@ def fit(
         pooled_by=pooled_by,
         descending=descending,
         check_direction=check_direction,
+        exact_bounds=exact_bounds,
     )
     parent_keys = _options.keys(pooled_by)
     selection = Selection(frame, keys, [parent_keys, inputs])

@@ -5,7 +5,9 @@
 //! `|mean of estimate(r) - mean of guide| <= DEAD_BAND * the mean's distance from the range's
 //! nearer end`. This is the project's own method.
 
-use super::path::{Path, held};
+use super::path::{Hold, Path, held};
+use super::polyline::Polyline;
+use super::steps::Bounds;
 use crate::calibration::float::share;
 
 /// Shifting to the last event would cost more in loss than it gains in the total.
@@ -13,9 +15,21 @@ const DEAD_BAND: f64 = 0.01;
 /// e², past which the bounds leave little to gain and the lowest scores much to lose.
 pub const MAX_ODDS: f64 = 7.389_056_098_930_65;
 const MAX_ITERATIONS: usize = 40;
+/// A share of the range that is nearer to 1 has too few digits left to be shifted.
+const HIGHEST_SHARE: f64 = 1.0 - 1e-9;
 
-/// `rows` are scores in order, with their weights.
-pub fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
+/// Balances a hold by so many `gaps`. `rows` are scores in order, with their weights.
+pub fn balanced(
+    (bounds, range): (&Bounds, (f64, f64)),
+    guide: &Polyline,
+    gaps: f64,
+    rows: impl Iterator<Item = (f64, f64)>,
+) -> Hold {
+    let hold = Hold::new(gaps);
+    Hold { odds: balancing_odds(&Path::new(bounds, guide, range, hold), rows), ..hold }
+}
+
+fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (weights, (a, b)) = (vertex_weights(path, rows), path.range);
     // In shares of the range, and four at a time, so that the sums vectorise.
     let mut fours = vec![[[0.0; 4]; 4]; weights.len().div_ceil(4)];
@@ -31,14 +45,14 @@ pub fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f6
         for [weight, guide, lower, upper] in &fours {
             for at in 0..4 {
                 let shifted = odds * guide[at] / (odds * guide[at] + (1.0 - guide[at]));
-                sums[at] += weight[at] * held(shifted, lower[at], upper[at]);
+                sums[at] += weight[at] * held(shifted, lower[at], upper[at], path.hold.frees_guide);
             }
         }
         sums.iter().sum::<f64>() - wanted
     };
 
     let unshifted = miss(1.0);
-    if !(unshifted.abs() > band && band > 0.0) {
+    if !(unshifted.abs() > band && band > 0.0 && wanted < HIGHEST_SHARE) {
         return 1.0;
     }
     let excess = |odds: f64| unshifted.signum() * miss(odds) - band;

@@ -1,6 +1,5 @@
 //! The Venn-Abers bounds of numeric outcomes.
 
-use std::mem::take;
 use std::ops::Range;
 
 use super::corners::{self, Masses};
@@ -25,6 +24,17 @@ pub struct Clips {
     pub lower: (f64, f64),
     pub upper: (f64, f64),
     pub guide: (f64, f64),
+    /// Where outcomes beyond the guide's range lie, as far as the bounds see them.
+    pub extremes: (f64, f64),
+}
+
+/// What a guide knows of the outcomes at one point, besides their total.
+#[derive(Debug, Clone, Copy)]
+pub struct Scatter {
+    /// The sum of their squares.
+    pub squares: f64,
+    /// The effective rows that were clipped from below, and from above.
+    pub clipped: [f64; 2],
 }
 
 /// The bounds of some rows, and what a guide needs to know of them.
@@ -32,8 +42,8 @@ pub struct OutcomeSummary {
     pub bounds: Bounds,
     /// Without strays, in effective rows, with outcomes as shares of the guide's range.
     pub points: Vec<Point>,
-    /// The sum of the squares of those shares.
-    pub squares: f64,
+    /// For each point.
+    pub scatters: Vec<Scatter>,
     /// Unless outcomes can be negative.
     pub positives: Option<Positives>,
     pub scores: Histogram,
@@ -154,9 +164,9 @@ impl OutcomeSummary {
         };
         let points = || points(parts, clips.guide, precision.unit);
         let rows = parts.iter().map(Vec::len).sum();
-        let ((lower, upper), (points, squares, positives, scores)) =
+        let ((lower, upper), (points, scatters, positives, scores)) =
             join_if_many(rows, || join_if_many(rows, lower, upper), points);
-        Self { bounds: Bounds::new(lower, upper), points, squares, positives, scores }
+        Self { bounds: Bounds::new(lower, upper), points, scatters, positives, scores }
     }
 }
 
@@ -166,8 +176,7 @@ fn points<V: Outcome>(
     parts: &[Vec<Case<V>>],
     (low, high): (f64, f64),
     unit: f64,
-) -> (Vec<Point>, f64, Option<Positives>, Histogram) {
-    const ONE: f64 = (1u64 << 52) as f64;
+) -> (Vec<Point>, Vec<Scatter>, Option<Positives>, Histogram) {
     let weight_of = |cases: &[Case<V>]| cases.iter().map(|case| case.value.split().1).sum::<i64>();
     let all = parts.iter().map(|part| weight_of(part)).sum::<i64>() as f64;
     let groups = parts.iter().flat_map(|part| part.chunk_by(Case::ties));
@@ -176,35 +185,59 @@ fn points<V: Outcome>(
     let usual = UsualRange::of(distinct, all / unit, std::convert::identity);
     let is_usual = |ties: &&[Case<V>]| usual.is_none_or(|usual| usual.holds(ties[0].score()));
     let (full, mut logs) = (all / POINTS, (low >= 0.0).then(LogSums::default));
-    let (mut points, mut squares) = (Vec::new(), 0i128);
-    let (mut score, mut weight, mut total) = (0.0, 0, 0i128);
-    let mut close = |score: f64, weight: &mut i64, total: &mut i128| {
-        if *weight > 0 {
-            let (weight, total) = (take(weight) as f64 / unit, take(total) as f64 / ONE / unit);
-            points.push(Point { score, weight, total });
-        }
-    };
+    let (mut found, mut open) = ((Vec::new(), Vec::new()), PointSums::default());
     groups.filter(is_usual).for_each(|ties| {
         let (own, tied) = (weight_of(ties), ties[0].score());
         if tied.is_infinite() {
-            close(score, &mut weight, &mut total);
+            found.extend(open.close(unit));
         }
-        weight += own;
-        score = if weight == own { tied } else { between(score, tied, own as f64 / weight as f64) };
-        for (outcome, weight) in ties.iter().map(|case| case.value.split()) {
-            let outcome = within(outcome, low, high);
+        open.weight += own;
+        let step = own as f64 / open.weight as f64;
+        open.score = if open.weight == own { tied } else { between(open.score, tied, step) };
+        for (given, weight) in ties.iter().map(|case| case.value.split()) {
+            let outcome = within(given, low, high);
+            if outcome != given {
+                open.clipped[usize::from(given > high)] += weight;
+            }
             logs.iter_mut().for_each(|logs| logs.add(outcome / high, weight));
-            let share = if low < high { share(low, high, outcome) } else { 0.0 };
-            let weighted = |value: f64| i128::from(weight) * i128::from((value * ONE) as i64);
-            total += weighted(share);
-            squares += weighted(share * share);
+            open.add(if low < high { share(low, high, outcome) } else { 0.0 }, weight);
         }
-        if tied.is_infinite() || weight as f64 >= full {
-            close(score, &mut weight, &mut total);
+        if tied.is_infinite() || open.weight as f64 >= full {
+            found.extend(open.close(unit));
         }
     });
-    close(score, &mut weight, &mut total);
-    (points, squares as f64 / ONE / unit, logs.map(|logs| logs.positives(high)), scores)
+    found.extend(open.close(unit));
+    (found.0, found.1, logs.map(|logs| logs.positives(high)), scores)
+}
+
+/// The rows of a point so far.
+#[derive(Default)]
+struct PointSums {
+    score: f64,
+    weight: i64,
+    total: i128,
+    squares: i128,
+    clipped: [i64; 2],
+}
+
+impl PointSums {
+    const ONE: f64 = (1u64 << 52) as f64;
+
+    #[inline(always)]
+    fn add(&mut self, share: f64, weight: i64) {
+        let weighted = |value: f64| i128::from(weight) * i128::from((value * Self::ONE) as i64);
+        self.total += weighted(share);
+        self.squares += weighted(share * share);
+    }
+
+    /// Gives the point if it has rows, and starts the next. A weight of `unit` is one effective row.
+    fn close(&mut self, unit: f64) -> Option<(Point, Scatter)> {
+        let Self { score, weight, total, squares, clipped } = std::mem::take(self);
+        let [total, squares] = [total, squares].map(|sum| sum as f64 / Self::ONE / unit);
+        let clipped = clipped.map(|weight| weight as f64 / unit);
+        let point = Point { score, weight: weight as f64 / unit, total };
+        (weight > 0).then_some((point, Scatter { squares, clipped }))
+    }
 }
 
 /// Clips outcomes to a range and converts them to fixed point.

@@ -1,8 +1,9 @@
 //! The smooth estimate: a path of straight lines that follows the guide between the bounds.
 //!
 //! It has a vertex at each step of the bounds and each knot of the guide, with the value
-//! `(1 - FREE) clip(q, l, u) + FREE (l + t (u - l))`. There `q` is the guide, `t` its share of the
-//! range, and `l` and `u` the bounds that hold it. This is the project's own method.
+//! `(1 - FREE) clip(q, l, u) + FREE f`. There `q` is the guide, and `l` and `u` are the bounds that
+//! hold it. Exact bounds must hold `f` too, so it is `l + t (u - l)`, where `t` is the guide's share
+//! of the range. Between widened bounds it is `q`. This is the project's own method.
 //!
 //! A payload stores the guide and not the path, so a change to these numbers needs a new format.
 
@@ -15,27 +16,35 @@ use crate::calibration::weights::shifted;
 const FREE: f64 = 0.01;
 /// Scores this many floats apart differ only by rounding, and get one estimate if the bounds allow.
 const NEAR_TIE: i64 = 4;
-/// How many times their distance a segment's bounds move apart, each.
-const WIDENING: f64 = 5.0;
+/// The gaps that widen a segment's bounds, whose rows are too few to overrule all the others.
+pub const SEGMENT_GAPS: f64 = 5.0;
+/// The gaps that widen the bounds of a plain fit that does not keep them exact.
+pub const STRETCHED_GAPS: f64 = 3.0;
 
 /// How the bounds hold the guide.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Hold {
-    /// Between them, once the odds of its share of the range are multiplied by this.
-    Exact { odds: f64 },
-    /// Loosely, for a segment: its own rows are too few for its bounds to overrule all the others.
-    Widened,
+pub struct Hold {
+    /// Each bound is first moved outwards by so many times the gap between the two.
+    pub gaps: f64,
+    /// The factor of the odds of the guide's share of the range.
+    pub odds: f64,
+    /// Whether the free part is the guide itself. Format 3 keeps it within widened bounds too.
+    pub frees_guide: bool,
 }
 
 impl Hold {
-    pub const UNSHIFTED: Self = Self::Exact { odds: 1.0 };
-
-    pub fn stretches_bounds(self) -> bool {
-        self == Self::Widened
+    pub fn new(gaps: f64) -> Self {
+        Self { gaps, odds: 1.0, frees_guide: gaps > 0.0 }
     }
+}
 
-    pub fn odds(self) -> f64 {
-        if let Self::Exact { odds } = self { odds } else { 1.0 }
+/// The gaps that `exact_bounds` asks for, or else the `default` of a plain fit.
+pub fn gaps(exact_bounds: Option<bool>, is_segment: bool, default: impl FnOnce() -> f64) -> f64 {
+    match exact_bounds {
+        Some(true) => 0.0,
+        _ if is_segment => SEGMENT_GAPS,
+        Some(false) => STRETCHED_GAPS,
+        None => default(),
     }
 }
 
@@ -54,15 +63,15 @@ pub struct Path {
     pub spans: Vec<Span>,
     pub vertices: Vec<PathPoint>,
     pub range: (f64, f64),
-    hold: Hold,
+    pub hold: Hold,
 }
 
 impl Path {
     /// `range` is that of the bounds.
     pub fn new(bounds: &Bounds, guide: &Polyline, range: (f64, f64), hold: Hold) -> Self {
         let mut spans = with_knots(bounds, guide);
-        if hold == Hold::Widened {
-            widen(&mut spans, range);
+        if hold.gaps > 0.0 {
+            widen(&mut spans, range, hold.gaps);
         }
         let nudged = |score: f64, floats: i64| {
             let key = to_key(score) + floats;
@@ -80,11 +89,15 @@ impl Path {
             let share = share(range.0, range.1, guide);
             PathPoint { lower: spans[ahead].lower, upper: spans[behind].upper, guide, share }
         };
-        Self { vertices: spans.iter().map(vertex).collect(), spans, range, hold }
+        let vertices = spans.iter().map(vertex).collect();
+        if hold.frees_guide {
+            spans.iter_mut().for_each(|span| (span.lower, span.upper) = range);
+        }
+        Self { vertices, spans, range, hold }
     }
 
     fn value(&self, vertex: &PathPoint) -> f64 {
-        let (PathPoint { lower, upper, mut guide, mut share }, odds) = (*vertex, self.hold.odds());
+        let (PathPoint { lower, upper, mut guide, mut share }, odds) = (*vertex, self.hold.odds);
         if lower >= upper {
             return between(upper, lower, 0.5);
         }
@@ -92,7 +105,8 @@ impl Path {
             share = shifted(share, odds);
             guide = between(self.range.0, self.range.1, share);
         }
-        (1.0 - FREE) * guide.clamp(lower, upper) + FREE * between(lower, upper, share)
+        let free = if self.hold.frees_guide { guide } else { between(lower, upper, share) };
+        (1.0 - FREE) * guide.clamp(lower, upper) + FREE * free
     }
 
     /// The estimate at each vertex. It never falls, and stays within `limits`.
@@ -109,8 +123,9 @@ impl Path {
 
 /// The value of a vertex in the range [0, 1], where nothing can overflow. It has no branches.
 #[inline(always)]
-pub fn held(guide: f64, lower: f64, upper: f64) -> f64 {
-    (1.0 - FREE) * within(guide, lower, upper) + FREE * (lower + guide * (upper - lower))
+pub fn held(guide: f64, lower: f64, upper: f64, frees_guide: bool) -> f64 {
+    let free = if frees_guide { guide } else { lower + guide * (upper - lower) };
+    (1.0 - FREE) * within(guide, lower, upper) + FREE * free
 }
 
 /// Moves a guide's values at rising scores into the widened bounds. Those know of stray scores and
@@ -121,7 +136,7 @@ pub fn hold_loosely<'a>(
     guide: impl Iterator<Item = (f64, &'a mut f64)>,
 ) {
     let (mut spans, mut at): (Vec<Span>, _) = (bounds.spans().collect(), 0);
-    widen(&mut spans, range);
+    widen(&mut spans, range, SEGMENT_GAPS);
     for (score, value) in guide {
         at += spans[at + 1..].iter().take_while(|span| span.from <= score).count();
         *value = within(*value, spans[at].lower, spans[at].upper);
@@ -129,9 +144,9 @@ pub fn hold_loosely<'a>(
 }
 
 /// Widened bounds need not rise by themselves, so each keeps the tightest value that it has had.
-fn widen(spans: &mut [Span], (mut lower, mut upper): (f64, f64)) {
+pub fn widen(spans: &mut [Span], (mut lower, mut upper): (f64, f64), gaps: f64) {
     for span in &mut *spans {
-        let room = WIDENING * (span.upper - span.lower);
+        let room = gaps * (span.upper - span.lower);
         lower = lower.max(span.lower - room);
         (span.lower, span.upper) = (lower, span.upper + room);
     }

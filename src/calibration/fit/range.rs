@@ -1,10 +1,16 @@
 //! The range of outcomes that a regression inserts, and clips to.
 
+use super::guide::borrowed_share;
 use super::outcomes::Clips;
+use crate::calibration::float::{along, between};
 use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::{OutcomeRows, join_if_many};
 use crate::calibration::weights::rounded;
 use crate::calibration::{Error, Result};
+
+/// How far a large segment's guide sees past its second lowest and second highest outcome, in
+/// lengths of the range between them.
+const REACH: f64 = 1.5;
 
 /// How the range `[a, b]` of the inserted outcomes is chosen.
 #[derive(Debug, Clone, Copy, serde::Deserialize)]
@@ -57,22 +63,31 @@ pub fn clips(rows: OutcomeRows, range_rule: RangeRule, m: usize) -> Result<Clips
             "widen the bounds, or use `m` or `epsilon`",
         )),
         RangeRule::Bounds(a, b) => {
-            Ok(Clips { lower: (a, max), upper: (min, b), guide: (min, max) })
+            Ok(Clips { lower: (a, max), upper: (min, b), guide: (min, max), extremes: (min, max) })
         }
         _ => {
             // Fractional counts can round both ends past the middle.
             let guide = (above_a.min(below_b), below_b.max(above_a));
-            Ok(Clips { lower: (min, guide.1), upper: (guide.0, max), guide })
+            Ok(Clips { lower: (min, guide.1), upper: (guide.0, max), guide, extremes: (min, max) })
         }
     }
 }
 
 /// For a segment: the pooled ranges of the bounds and of the guide, widened to its second lowest
 /// and second highest outcome. So it may lie outside them, but one wild outcome widens nothing.
+/// As its rows grow, the guide's range shrinks towards the one that it would have alone.
 pub fn widened(rows: OutcomeRows, bounds: (f64, f64), guide: (f64, f64)) -> Clips {
-    let [(_, low), (_, high)] = extremes(rows, 1);
-    let [bounds, guide] = [bounds, guide].map(|(a, b)| (a.min(low), b.max(high)));
-    Clips { lower: bounds, upper: bounds, guide }
+    let [(min, low), (max, high)] = extremes(rows, 1);
+    let [bounds, mut guide] = [bounds, guide].map(|(a, b)| (a.min(low), b.max(high)));
+    if low < high {
+        let is_inside = |&row: &usize| min < rows.outcomes[row] && rows.outcomes[row] < max;
+        let inside = rows.weights.rows((0..rows.outcomes.len()).filter(is_inside));
+        let borrowed = borrowed_share(inside as f64);
+        let [start, end] = [-REACH, 1.0 + REACH].map(|share| along(low, high, share));
+        guide.0 = between(guide.0, start.max(guide.0), 1.0 - borrowed);
+        guide.1 = between(end.min(guide.1), guide.1, borrowed);
+    }
+    Clips { lower: bounds, upper: bounds, guide, extremes: guide }
 }
 
 /// The `m`-th smallest outcome with the next one, and likewise the largest.

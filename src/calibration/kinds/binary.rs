@@ -52,7 +52,7 @@ pub fn fit(mut summary: BinarySummary, options: &FitOptions) -> Result<Option<Fi
         Some(Guide::Events(parent)) => Some(parent),
         _ => None,
     };
-    let guide = Some(EventGuide::fit(&mut summary, parent));
+    let guide = Some(EventGuide::fit(&mut summary, parent, options.exact_bounds));
     let BinarySummary { bounds, scores, label_totals, .. } = summary;
     Ok(Some(Fitted::of_events(Binary { bounds, guide }, &label_totals, scores, [])))
 }
@@ -62,7 +62,7 @@ fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
     let mut guide = None;
     if body.has_guides() {
         let (curve, hold) = (body.curve(LIMITS.0, LIMITS.1)?, body.hold()?);
-        let weight_ratio = body.added_in_3()?.map(|[ratio]| ratio);
+        let weight_ratio = body.added_in(3)?.map(|[ratio]| ratio);
         ensure(weight_ratio.is_none_or(|ratio| ratio > 0.0), "its guide is out of range")?;
         guide = Some(EventGuide { curve, hold, weight_ratio });
     }
@@ -107,7 +107,8 @@ impl Map for Binary {
         body.bounds(&self.bounds);
         if let Some(EventGuide { curve, hold, weight_ratio }) = &self.guide {
             body.steps(&curve.0);
-            body.numbers(&[hold.odds(), weight_ratio.unwrap_or(1.0)]);
+            body.hold(hold);
+            body.numbers(&[weight_ratio.unwrap_or(1.0)]);
         }
     }
 

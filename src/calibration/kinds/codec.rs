@@ -1,7 +1,7 @@
 //! Writes and reads the parts of a payload, as `docs/format.md` describes them.
 
 use crate::calibration::fit::balance::MAX_ODDS;
-use crate::calibration::fit::path::Hold;
+use crate::calibration::fit::path::{Hold, SEGMENT_GAPS};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Staircase, Step};
 use crate::calibration::{Error, Result};
@@ -41,6 +41,10 @@ impl Writer {
         }
     }
 
+    pub fn hold(&mut self, hold: &Hold) {
+        self.numbers(&[hold.odds, hold.gaps]);
+    }
+
     pub fn bounds(&mut self, bounds: &Bounds) {
         self.steps(&bounds.lower.0);
         self.steps(&bounds.upper.0);
@@ -60,15 +64,21 @@ impl<'a> Reader<'a> {
         self.version >= 2
     }
 
-    /// Numbers that formats before 3 do not have.
-    pub fn added_in_3<const N: usize>(&mut self) -> Result<Option<[f64; N]>> {
-        (self.version >= 3).then(|| self.numbers()).transpose()
+    /// Numbers that formats before this `version` do not have.
+    pub fn added_in<const N: usize>(&mut self, version: u16) -> Result<Option<[f64; N]>> {
+        (self.version >= version).then(|| self.numbers()).transpose()
     }
 
     pub fn hold(&mut self) -> Result<Hold> {
-        let [odds] = self.added_in_3()?.unwrap_or([1.0]);
+        let [odds] = self.added_in(3)?.unwrap_or([1.0]);
+        let hold = match self.added_in(4)? {
+            Some([gaps]) => Hold::new(gaps),
+            None if self.pooled => Hold { frees_guide: false, ..Hold::new(SEGMENT_GAPS) },
+            None => Hold::new(0.0),
+        };
         ensure((MAX_ODDS.recip()..=MAX_ODDS).contains(&odds), "its balance is out of range")?;
-        Ok(if self.pooled { Hold::Widened } else { Hold::Exact { odds } })
+        ensure((0.0..=SEGMENT_GAPS).contains(&hold.gaps), "its widening is out of range")?;
+        Ok(Hold { odds, ..hold })
     }
 
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {

@@ -61,6 +61,8 @@ pub struct FitOptions<'a> {
     pub range_rule: RangeRule,
     pub logits: bool,
     pub coverage: f64,
+    /// None leaves it to the rows.
+    pub exact_bounds: Option<bool>,
     pub check_direction: bool,
     /// Whether the scores that a fit gets are the negated ones of the user.
     pub descending: bool,

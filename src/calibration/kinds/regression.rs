@@ -71,11 +71,10 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
     ];
     let outcomes = OutcomeSummary::of(rows, clips);
     if options.check_direction {
-        direction::check(&outcomes.points, outcomes.squares, options.subject(), || {
-            format!("{n} rows")
-        })?;
+        let squares = outcomes.scatters.iter().map(|scatter| scatter.squares).sum();
+        direction::check(&outcomes.points, squares, options.subject(), || format!("{n} rows"))?;
     }
-    let guide = Some(OutcomeGuide::fit(&outcomes, clips.guide, (a, b), parent));
+    let guide = Some(OutcomeGuide::fit(rows, &outcomes, clips, parent, options.exact_bounds));
     let map = Box::new(Regression { a, b, bounds: outcomes.bounds, guide });
     Ok(Some(Fitted { map, summary, scores: outcomes.scores }))
 }
@@ -88,7 +87,7 @@ fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
         let (curve, [low, high, mean, deviation, noise]) = (body.curve(a, b)?, body.numbers()?);
         ensure([a, low, high, b].is_sorted(), "its guide is out of range")?;
         let (spread, hold) = (Spread { range: (low, high), mean, deviation, noise }, body.hold()?);
-        let [frequency, mean_log, variance_log] = body.added_in_3()?.unwrap_or_default();
+        let [frequency, mean_log, variance_log] = body.added_in(3)?.unwrap_or_default();
         let positives = Positives { frequency, mean_log, variance_log };
         guide = Some(OutcomeGuide { curve, hold, spread, positives });
     }
@@ -110,7 +109,8 @@ impl Map for Regression {
             let Spread { range: (low, high), mean, deviation, noise } = *spread;
             let Positives { frequency, mean_log, variance_log } = *positives;
             body.steps(&curve.0);
-            body.numbers(&[low, high, mean, deviation, noise, hold.odds()]);
+            body.numbers(&[low, high, mean, deviation, noise]);
+            body.hold(hold);
             body.numbers(&[frequency, mean_log, variance_log]);
         }
     }

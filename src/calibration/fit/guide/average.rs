@@ -5,6 +5,7 @@
 
 use super::axis::{Axis, Bin, quantile};
 use super::model::{Likelihood, Posterior, Terms};
+use super::priors::outcomes::{POWER_DEVIATIONS, POWER_ODDS, powers};
 use super::priors::{Normal, Rung};
 use crate::calibration::float::exp;
 
@@ -17,6 +18,8 @@ pub type Regressors = (f64, f64);
 
 pub struct Average<'a> {
     bins: &'a [Bin],
+    /// The bins as the likelihood weighs them.
+    weighed: &'a [Bin],
     at_bins: &'a [Regressors],
     at_knots: &'a [Regressors],
     likelihood: Likelihood,
@@ -40,6 +43,7 @@ impl<'a> Average<'a> {
         let (rows, sum) = (bins.iter().map(|bin| bin.weight).sum(), vec![0.0; at_knots.len()]);
         Self {
             bins,
+            weighed: bins,
             at_bins,
             at_knots,
             likelihood,
@@ -49,6 +53,11 @@ impl<'a> Average<'a> {
             shares: 0.0,
             best: f64::NEG_INFINITY,
         }
+    }
+
+    /// For outcomes whose variance differs from bin to bin.
+    pub fn fitted_to(self, weighed: &'a [Bin]) -> Self {
+        Self { weighed, ..self }
     }
 
     /// Curves near the parent, whose levels are in this `unit`. Even shifts of the log odds raise
@@ -93,6 +102,32 @@ impl<'a> Average<'a> {
         }
     }
 
+    /// Curves near each power of the scores, scaled to the `mean` label. That lies `amount` above
+    /// the label that stands for zero.
+    pub fn add_powers(&mut self, axis: &Axis, mean: f64, amount: f64) {
+        let typical = axis.linked(axis.mean);
+        let prior = POWER_DEVIATIONS.map(|deviation| Normal::around_zero(deviation * amount));
+        let powers = |&(x, _): &Regressors| powers((axis.linked(x) / typical).max(0.0));
+        let [at_bins, at_knots] =
+            [self.at_bins, self.at_knots].map(|all| Vec::from_iter(all.iter().map(powers)));
+        for which in 0..at_bins[0].len() {
+            let parts =
+                self.bins.iter().zip(&at_bins).map(|(bin, powers)| bin.weight * powers[which]);
+            let scale = self.rows / parts.sum::<f64>();
+            let terms = |powers: &[f64; 5]| {
+                let excess = scale * powers[which] - 1.0;
+                ([1.0, excess], mean + amount * excess)
+            };
+            self.add_terms(
+                prior,
+                POWER_ODDS,
+                false,
+                at_bins.iter().map(terms),
+                at_knots.iter().map(terms),
+            );
+        }
+    }
+
     /// The expected label at each knot, which never falls.
     pub fn curve(mut self) -> Vec<f64> {
         // Counts near 1e18 can leave every model singular. The bounds are then all that matters.
@@ -117,15 +152,28 @@ impl<'a> Average<'a> {
         integrates: bool,
         terms: impl Fn(Regressors) -> Terms<N>,
     ) {
-        let design: Vec<Terms<N>> = self.at_bins.iter().copied().map(&terms).collect();
-        let fit = Posterior::fit(self.bins, &design, prior, self.likelihood);
+        let [at_bins, at_knots] =
+            [self.at_bins, self.at_knots].map(|all| all.iter().copied().map(&terms));
+        self.add_terms(prior, prior_odds, integrates, at_bins, at_knots);
+    }
+
+    fn add_terms<const N: usize>(
+        &mut self,
+        prior: [Normal; N],
+        prior_odds: f64,
+        integrates: bool,
+        at_bins: impl Iterator<Item = Terms<N>>,
+        at_knots: impl Iterator<Item = Terms<N>>,
+    ) {
+        let design: Vec<Terms<N>> = at_bins.collect();
+        let fit = Posterior::fit(self.weighed, &design, prior, self.likelihood);
         let evidence = fit.log_evidence + libm::log(prior_odds);
         if !evidence.is_finite() || evidence < self.best - NEGLIGIBLE {
             return;
         }
         let best = self.best.max(evidence);
         let (old, new) = (exp(self.best - best), exp(evidence - best));
-        for (sum, terms) in self.sum.iter_mut().zip(self.at_knots.iter().copied().map(terms)) {
+        for (sum, terms) in self.sum.iter_mut().zip(at_knots) {
             let variance = || if integrates { fit.variance(&terms) } else { 0.0 };
             *sum = old * *sum + new * self.likelihood.expectation(fit.mean(&terms), variance);
         }

@@ -104,7 +104,7 @@ impl Axis {
         if self.in_logits { logistic(self.linked(x)) } else { self.linked(x) }
     }
 
-    fn position(&self, score: f64) -> f64 {
+    pub fn position(&self, score: f64) -> f64 {
         share(self.low, self.high, link(score, self.in_logits)).clamp(self.limits.0, self.limits.1)
     }
 

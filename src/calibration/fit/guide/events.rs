@@ -4,9 +4,9 @@ use super::average::Average;
 use super::axis::{Axis, link, pool};
 use super::model::Likelihood;
 use super::priors::events as prior;
-use crate::calibration::fit::balance::balancing_odds;
+use crate::calibration::fit::balance::balanced;
 use crate::calibration::fit::binary::BinarySummary;
-use crate::calibration::fit::path::{Hold, Path, hold_loosely};
+use crate::calibration::fit::path::{Hold, SEGMENT_GAPS, gaps, hold_loosely};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Step};
 use crate::calibration::fit::strays::{UsualRange, keep_probabilities};
@@ -28,7 +28,11 @@ pub struct EventGuide {
 
 impl EventGuide {
     /// Without a `parent`, the curve to stay near is "the model is already right".
-    pub fn fit(summary: &mut BinarySummary, parent: Option<&Self>) -> Self {
+    pub fn fit(
+        summary: &mut BinarySummary,
+        parent: Option<&Self>,
+        exact_bounds: Option<bool>,
+    ) -> Self {
         let BinarySummary { bounds, points, scores, label_totals } = summary;
         let mut ratio = label_totals.odds();
         if let Some(pooled) = parent.and_then(|parent| parent.weight_ratio)
@@ -47,12 +51,9 @@ impl EventGuide {
         );
 
         let weighed = |point: &Point| (point.score, point.weight + (ratio - 1.0) * point.total);
-        let hold = match parent {
-            Some(_) => Hold::Widened,
-            None => {
-                let path = Path::new(bounds, &curve, (0.0, 1.0), Hold::UNSHIFTED);
-                Hold::Exact { odds: balancing_odds(&path, points.iter().map(weighed)) }
-            }
+        let hold = match gaps(exact_bounds, parent.is_some(), || 0.0) {
+            SEGMENT_GAPS => Hold::new(SEGMENT_GAPS),
+            gaps => balanced((bounds, (0.0, 1.0)), &curve, gaps, points.iter().map(weighed)),
         };
         Self { curve, hold, weight_ratio: Some(ratio) }
     }

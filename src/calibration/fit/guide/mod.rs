@@ -14,10 +14,11 @@ mod model;
 mod outcomes;
 mod priors;
 mod scaling;
+mod shares;
 
 pub use events::EventGuide;
 pub use factor::{LogSums, Positives};
-pub use outcomes::{OutcomeGuide, Spread};
+pub use outcomes::{OutcomeGuide, Spread, borrowed_share};
 pub use scaling::Scaling;
 
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +32,7 @@ impl Guide<'_> {
     pub fn stretches_bounds(self) -> bool {
         match self {
             Self::Events(EventGuide { hold, .. }) | Self::Outcomes(OutcomeGuide { hold, .. }) => {
-                hold.stretches_bounds()
+                hold.gaps > 0.0
             }
             Self::Classes(_) => false,
         }

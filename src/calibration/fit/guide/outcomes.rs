@@ -1,19 +1,23 @@
 //! The guide for numeric outcomes: an [`Average`] of least-squares models.
+//!
+//! *Amounts* are outcomes that are never negative. Their variance is taken to grow in step with
+//! their mean, as in a quasi-Poisson model, and their priors are in units of that mean.
 
 use super::average::Average;
 use super::axis::{Axis, Bin, pool};
 use super::factor::{Positives, factors};
 use super::model::Likelihood;
 use super::priors::{Normal, outcomes as prior};
-use crate::calibration::fit::balance::balancing_odds;
-use crate::calibration::fit::outcomes::OutcomeSummary;
-use crate::calibration::fit::path::{Hold, Path, hold_loosely};
+use super::shares::Shares;
+use crate::calibration::fit::balance::balanced;
+use crate::calibration::fit::outcomes::{Clips, OutcomeSummary};
+use crate::calibration::fit::path::{Hold, SEGMENT_GAPS, STRETCHED_GAPS, gaps, hold_loosely};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::Step;
 use crate::calibration::float::{along, between, share};
-use crate::calibration::rows::Point;
+use crate::calibration::rows::{OutcomeRows, Point};
 
-/// The part of the guide that rises evenly over the range, so that it keeps the scores' ranking.
+/// The part of the guide that rises evenly, so that it keeps the scores' ranking.
 const LEAST_RISE: f64 = 1e-5;
 
 #[derive(Debug, Clone)]
@@ -32,21 +36,11 @@ pub struct Spread {
     pub range: (f64, f64),
     pub mean: f64,
     pub deviation: f64,
-    /// The deviation around a straight line.
+    /// The deviation around a straight line, for an effective row at the mean.
     pub noise: f64,
 }
 
 impl Spread {
-    fn of(points: &[Bin], squares: f64, axis: &Axis, range: (f64, f64)) -> Self {
-        let rows: f64 = points.iter().map(|point| point.weight).sum();
-        let mean = points.iter().map(|point| point.total).sum::<f64>() / rows;
-        let variance = (squares / rows - mean * mean).max(1e-14);
-        let moment = |point: &Bin| (point.x - axis.mean) * (point.total - point.weight * mean);
-        let slope = points.iter().map(moment).sum::<f64>() / rows / axis.deviation;
-        let noise = (variance - slope * slope).max(1e-8 * variance).sqrt();
-        Self { range, mean, deviation: variance.sqrt(), noise }
-    }
-
     fn mean_outcome(&self) -> f64 {
         along(self.range.0, self.range.1, self.mean)
     }
@@ -59,101 +53,196 @@ impl Spread {
 }
 
 impl OutcomeGuide {
-    /// `range` is what the summary's outcomes are shares of, and the guide stays within `limits`.
     /// Without a `parent`, the curve to stay near is "the model is already right".
     pub fn fit(
+        rows: OutcomeRows,
         summary: &OutcomeSummary,
-        range: (f64, f64),
-        limits: (f64, f64),
+        clips: Clips,
         parent: Option<&Self>,
+        exact_bounds: Option<bool>,
     ) -> Self {
+        let limits = (clips.lower.0, clips.upper.1);
         let (mut axis, points) = Axis::new(&summary.points, summary.scores.ends(), false);
         // A segment's range is the pooled one, which a low sentinel would drive its lines down to.
         axis.extend_to_ends([parent.is_none(), true]);
-        let rows: f64 = points.iter().map(|point| point.weight).sum();
-        let (bins, mut spread) =
-            (pool(&points, 64, 1), Spread::of(&points, summary.squares, &axis, range));
-        let (mut factor, mut largest_unit) = (1.0, f64::INFINITY);
-        if let Some(parent) = parent {
-            let noise_factor;
-            (factor, noise_factor) = parent.scale_to(summary, rows, spread.mean_outcome());
-            // Few rows of skewed outcomes mostly understate their noise.
-            spread.noise = spread.noise.max(noise_factor * parent.spread.noise_within(range));
-            spread.deviation = spread.deviation.max(spread.noise);
-            // The noise of claims is many times their mean, and no measure of a likely shift.
-            if parent.positives.frequency > 0.0 && range.0 < range.1 {
-                largest_unit = factor * parent.spread.mean_outcome() / (range.1 - range.0);
-            }
+        let mut shares = Shares::new(clips.guide, points, summary.scatters.clone(), &axis);
+        let gaps = gaps(exact_bounds, parent.is_some(), || {
+            let skew = shares.unclipped(clips.extremes, &axis).skew(rows, &axis, prior::SKEW);
+            (skew / prior::SKEW - 1.0).clamp(0.0, STRETCHED_GAPS)
+        });
+        if gaps > 0.0 && parent.is_none() {
+            shares = shares.unclipped(loosened(&shares, summary, clips.extremes, gaps), &axis);
         }
 
-        let has_lines = parent.is_none() || rows >= prior::ROWS_FOR_LINES;
+        let design_effect = shares.design_effect(rows, &axis);
+        let problem = Problem::new(summary, &axis, &shares, design_effect, parent);
+        let (knots, mut values) = problem.average();
+        if shares.rows >= prior::ROWS_FOR_BOUNDS {
+            hold_loosely(&summary.bounds, limits, knots.iter().map(|knot| knot.0).zip(&mut values));
+        }
+        let curve = rising_outcomes(&knots, values, &shares, limits);
+
+        let weighed = summary.points.iter().map(|point| (point.score, point.weight));
+        let hold = match gaps {
+            SEGMENT_GAPS => Hold::new(gaps),
+            _ => balanced((&summary.bounds, limits), &curve, gaps, weighed),
+        };
+        let is_known = |own: &Positives| own.frequency * shares.rows >= prior::POSITIVE_ROWS;
+        let positives = summary.positives.filter(is_known).unwrap_or_default();
+        Self { curve, hold, spread: problem.spread, positives }
+    }
+
+    /// The factors of this guide and of its noise in a segment, of which it expects the mean
+    /// outcome `expected`.
+    fn scale_to(&self, segment: &Shares, own: Option<Positives>, expected: f64) -> (f64, f64) {
+        let Some(own) = own.filter(|_| self.positives.frequency > 0.0) else { return (1.0, 1.0) };
+        let level = expected / self.spread.mean_outcome();
+        let [frequency, severity] = factors(own, segment.rows, self.positives, level);
+        // The factor goes no further than the segment's total does.
+        let observed = segment.mean_outcome() / expected;
+        let observed = if observed.is_finite() { observed } else { 1.0 };
+        let factor = (frequency * severity).max(observed.min(1.0)).min(observed.max(1.0));
+        (factor, (frequency.sqrt() * severity).max(factor).min(1.0))
+    }
+}
+
+/// How much a segment takes from the pooled rows, if so many of its own show how outcomes vary.
+pub fn borrowed_share(rows: f64) -> f64 {
+    1.0 / (1.0 + (rows / prior::BORROWING_ROWS) * (rows / prior::BORROWING_ROWS))
+}
+
+/// Widened bounds no longer make up for clipping the extremes, so the clips move away from the mean.
+fn loosened(
+    shares: &Shares,
+    summary: &OutcomeSummary,
+    extremes: (f64, f64),
+    gaps: f64,
+) -> (f64, f64) {
+    let ((low, mut high), mean) = (shares.range, shares.mean_outcome());
+    if let Some(positives) = summary.positives.filter(|_| low == 0.0) {
+        // The second largest of a few claims says little, so the scores' size of a claim counts too.
+        let finite = summary.points.iter().filter(|point| point.score.is_finite());
+        let expected: f64 = finite.map(|point| point.weight * point.score).sum();
+        high = high.max(expected / (positives.frequency * shares.rows).max(1.0)).min(extremes.1);
+    }
+    let (start, end) = (along(low, mean, -gaps / 2.0), along(mean, high, 1.0 + gaps / 2.0));
+    (start.min(low).max(extremes.0), end.max(high).min(extremes.1))
+}
+
+/// The pooled guide, as a segment sees it.
+#[derive(Clone, Copy)]
+struct Parent<'a> {
+    curve: &'a Polyline,
+    /// Its mean over the segment's rows.
+    expected: f64,
+    /// The multiple of it that the segment starts from.
+    factor: f64,
+}
+
+/// What the models are fitted to, and the units of their priors.
+struct Problem<'a> {
+    axis: &'a Axis,
+    shares: &'a Shares,
+    parent: Option<Parent<'a>>,
+    /// For amounts, their mean as a share of the range's length.
+    mean_amount: Option<f64>,
+    /// The most that the unit of a shift may be.
+    largest_unit: f64,
+    spread: Spread,
+}
+
+impl<'a> Problem<'a> {
+    fn new(
+        summary: &OutcomeSummary,
+        axis: &'a Axis,
+        shares: &'a Shares,
+        design_effect: f64,
+        parent: Option<&'a OutcomeGuide>,
+    ) -> Self {
+        let (range, length) = (shares.range, shares.range.1 - shares.range.0);
+        let mean_amount = summary.positives.map(|_| shares.mean_outcome() / length);
+        let mean_amount = mean_amount.filter(|mean| mean.is_normal());
+        let deviation = shares.variance().sqrt();
+        let spread = Spread { range, mean: shares.mean, deviation, noise: 0.0 };
+        // The noise of claims is many times their mean, and no measure of a likely shift.
+        let largest_unit = mean_amount.filter(|_| parent.is_none()).unwrap_or(f64::INFINITY);
+        let mut problem = Self { axis, shares, parent: None, mean_amount, largest_unit, spread };
+        let (mut pooled_noise, mut borrowed) = (0.0, 0.0);
+        if let Some(parent) = parent {
+            let part = |point: &Point| point.weight / shares.rows * parent.curve.at(point.score);
+            let expected = summary.points.iter().map(part).sum();
+            let (factor, noise_factor) = parent.scale_to(shares, summary.positives, expected);
+            problem.parent = Some(Parent { curve: &parent.curve, expected, factor });
+            if parent.positives.frequency > 0.0 && length > 0.0 {
+                problem.largest_unit = factor * parent.spread.mean_outcome() / length;
+            }
+            pooled_noise = noise_factor * parent.spread.noise_within(range);
+            borrowed =
+                borrowed_share(shares.rows * summary.positives.map_or(1.0, |own| own.frequency));
+        }
+        let variance = shares.residual_variance(|x| problem.relative_variance(x));
+        let noise = (design_effect * variance).sqrt();
+        // Few rows of skewed outcomes mostly understate their noise.
+        problem.spread.noise = noise + borrowed * (pooled_noise - noise).max(0.0);
+        problem.spread.deviation = deviation.max(problem.spread.noise);
+        problem
+    }
+
+    /// The variance at a position, over that at the mean.
+    fn relative_variance(&self, x: f64) -> f64 {
+        let Some(mean) = self.mean_amount else { return 1.0 };
+        let relative = match self.parent {
+            // A segment's own line would follow its few claims, and so make them count for less.
+            Some(parent) => parent.curve.at(self.axis.score(x)) / parent.expected,
+            None => 1.0 + (self.shares.line(x) - self.shares.mean) / mean,
+        };
+        if relative.is_finite() { relative.max(prior::LEAST_VARIANCE) } else { 1.0 }
+    }
+
+    /// The knots with their positions, and the models' average outcome at each.
+    fn average(&self) -> (Vec<(f64, f64)>, Vec<f64>) {
+        let &Self { axis, shares, parent, .. } = self;
+        let Spread { range, mean, deviation, noise } = self.spread;
+        let bins = pool(&shares.points, 64, 1);
+        let has_lines = parent.is_none() || shares.rows >= prior::ROWS_FOR_LINES;
         let inherited = parent.iter().flat_map(|parent| &parent.curve.0).map(|knot| knot.from);
         let knots = match parent {
-            Some(parent) if !has_lines => axis.knots_of(&parent.curve),
+            Some(parent) if !has_lines => axis.knots_of(parent.curve),
             _ => axis.knots(&bins, 0, inherited),
         };
         let regressors = |(score, x): (f64, f64)| {
-            let expected = parent.map_or(axis.linked(x), |parent| factor * parent.curve.at(score));
+            let expected =
+                parent.map_or(axis.linked(x), |parent| parent.factor * parent.curve.at(score));
             (x, share(range.0, range.1, expected))
         };
         let at_bins: Vec<_> =
             bins.iter().map(|bin| regressors((axis.score(bin.x), bin.x))).collect();
         let at_knots: Vec<_> = knots.iter().copied().map(regressors).collect();
 
-        let Spread { mean, deviation, noise, .. } = spread;
-        let mut average = Average::new(
-            Likelihood::Normal(noise * noise),
-            parent.is_some(),
-            &bins,
-            &at_bins,
-            &at_knots,
-        );
+        let weighed = |bin: &Bin| {
+            let variance = self.relative_variance(bin.x);
+            Bin { x: bin.x, weight: bin.weight / variance, total: bin.total / variance }
+        };
+        let weighed = Vec::from_iter(bins.iter().map(weighed));
+        let likelihood = Likelihood::Normal(noise * noise);
+        let mut average = Average::new(likelihood, parent.is_some(), &bins, &at_bins, &at_knots)
+            .fitted_to(&weighed);
         average.add_ladder(
             parent.map_or(&prior::NEAR_SCORES, |_| &prior::NEAR_POOLED),
-            noise.min(largest_unit),
+            noise.min(self.largest_unit),
         );
         if has_lines {
             let line = [Normal { mean, deviation }, Normal::around_zero(deviation)];
+            let unit = deviation.min(self.largest_unit);
             average.add_line(line, 1.0, |x| axis.standardise(x));
-            average.add_bent_lines(&axis, line, prior::BENDS.map(|bend| bend * deviation));
+            average.add_bent_lines(axis, line, prior::BENDS.map(|bend| bend * unit));
+            if let Some(mean_amount) = self.mean_amount.filter(|_| axis.linked(0.0) >= 0.0) {
+                average.add_powers(axis, mean, mean_amount);
+            }
         }
         let mut values = average.curve();
         values.iter_mut().for_each(|value| *value = along(range.0, range.1, *value));
-        if rows >= prior::ROWS_FOR_BOUNDS {
-            hold_loosely(&summary.bounds, limits, knots.iter().map(|knot| knot.0).zip(&mut values));
-        }
-        let curve = rising_outcomes(&knots, values, range, limits);
-
-        let hold = match parent {
-            Some(_) => Hold::Widened,
-            None => {
-                let path = Path::new(&summary.bounds, &curve, limits, Hold::UNSHIFTED);
-                let weighed = summary.points.iter().map(|point| (point.score, point.weight));
-                Hold::Exact { odds: balancing_odds(&path, weighed) }
-            }
-        };
-        let is_known = |own: &Positives| own.frequency * rows >= prior::POSITIVE_ROWS;
-        Self {
-            curve,
-            hold,
-            spread,
-            positives: summary.positives.filter(is_known).unwrap_or_default(),
-        }
-    }
-
-    /// The factors of this guide and of its noise in a segment that has this `mean` outcome.
-    fn scale_to(&self, segment: &OutcomeSummary, rows: f64, mean: f64) -> (f64, f64) {
-        let Some(own) = segment.positives.filter(|_| self.positives.frequency > 0.0) else {
-            return (1.0, 1.0);
-        };
-        let part = |point: &Point| point.weight / rows * self.curve.at(point.score);
-        let expected: f64 = segment.points.iter().map(part).sum();
-        let level = expected / self.spread.mean_outcome();
-        let [frequency, severity] = factors(own, rows, self.positives, level);
-        // The factor goes no further than the segment's total does.
-        let observed = Some(mean / expected).filter(|ratio| ratio.is_finite()).unwrap_or(1.0);
-        let factor = (frequency * severity).max(observed.min(1.0)).min(observed.max(1.0));
-        (factor, (frequency.sqrt() * severity).max(factor).min(1.0))
+        (knots, values)
     }
 }
 
@@ -161,10 +250,15 @@ impl OutcomeGuide {
 fn rising_outcomes(
     knots: &[(f64, f64)],
     values: Vec<f64>,
-    (low, high): (f64, f64),
+    &Shares { range, mean, rows, .. }: &Shares,
     limits: (f64, f64),
 ) -> Polyline {
-    let (start, end) = if low < high { (low, high) } else { limits };
+    // The even rise is centred on the mean, since the range of claims is thousands of times that.
+    let room = mean.min(1.0 - mean);
+    let ends = [mean - room, mean + room].map(|share| between(range.0, range.1, share));
+    // If only the extremes differ from the other outcomes, it spans what they add to the mean.
+    let around = [between(limits.0, range.0, 1.0 - rows.recip()), between(range.1, limits.1, rows.recip())];
+    let [start, end] = if ends[0] < ends[1] { ends } else { around };
     let mut least = limits.0;
     let knot = |(at, (&(from, _), value)): (usize, (&(f64, f64), f64))| {
         let even = between(start, end, (at + 1) as f64 / (knots.len() + 1) as f64);

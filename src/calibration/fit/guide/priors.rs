@@ -64,8 +64,8 @@ pub mod events {
     pub const POOLED_WEIGHT_ROWS: f64 = 10.0;
 }
 
-/// Numeric outcomes. Levels are in deviations of the noise, or for a segment of outcomes that are
-/// never negative in means, if those are less. Bends are in deviations of the outcome.
+/// Numeric outcomes. Levels are in deviations of the noise, and bends in deviations of the outcome.
+/// For amounts both are in means, if those are less.
 pub mod outcomes {
     use super::{Rung, rung};
 
@@ -85,6 +85,24 @@ pub mod outcomes {
     pub const ROWS_FOR_BOUNDS: f64 = 200.0;
     /// For a segment, by loss. An outcome tells more than an event, so it takes fewer rows.
     pub const ROWS_FOR_LINES: f64 = 30.0;
+
+    /// Of a segment's rows with a positive outcome, so many halve what it borrows of the pooled
+    /// noise and range. By totals.
+    pub const BORROWING_ROWS: f64 = 100.0;
+
+    /// Each multiple of this skew, past the first, widens the bounds by one gap. By totals of the
+    /// highest scores. Outcomes with an exponential tail stay below it.
+    pub const SKEW: f64 = 30.0;
+    /// The least variance of an amount, over that at the mean.
+    pub const LEAST_VARIANCE: f64 = 0.25;
+    /// The powers ¼, ½, ¾, 1 and 1½ of a score, which serve a tariff that is too steep or too flat.
+    pub fn powers(score: f64) -> [f64; 5] {
+        let (root, fourth_root) = (score.sqrt(), score.sqrt().sqrt());
+        [fourth_root, root, root * fourth_root, score, score * root]
+    }
+    /// Of the level and the slope around each power.
+    pub const POWER_DEVIATIONS: [f64; 2] = [1.0, 0.1];
+    pub const POWER_ODDS: f64 = 0.3;
 
     /// The prior odds that a segment's frequency, or its severity, is f times the pooled one are
     /// this times f below 1, and this over f² above. By totals of claims in segments of 300 rows.

@@ -109,7 +109,7 @@ impl Body {
         let [floor, sharpness, softness] = body.numbers()?;
         let corrections: Vec<f64> =
             body.list(8)?.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
-        let [mask_depth] = body.added_in_3()?.unwrap_or([f64::MAX]);
+        let [mask_depth] = body.added_in(3)?.unwrap_or([f64::MAX]);
         let is_sound = [2 * classes, (classes + 1) * classes].contains(&corrections.len())
             && corrections.iter().chain([&floor, &sharpness]).all(|number| number.abs() < 1e100)
             && (1e-100..=1.0).contains(&softness)

@@ -98,7 +98,7 @@ impl Corridor {
     fn at(self, position: f64, guide_value: f64) -> [f64; 3] {
         let lower = self.lower[0] + ramp_height(self.lower, position);
         let upper = self.upper[0] - ramp_height(self.upper, position);
-        let value = within(held(guide_value, lower, upper), self.lower[0], self.upper[0]);
+        let value = within(held(guide_value, lower, upper, false), self.lower[0], self.upper[0]);
         [self.lower[0], self.upper[0], value]
     }
 
