@@ -56,6 +56,11 @@ impl Staircase {
         falling.into_iter().rev().collect()
     }
 
+    /// The value at a score that is not NaN.
+    pub fn at(&self, score: f64) -> f64 {
+        self.0[self.0.partition_point(|step| step.from <= score) - 1].value
+    }
+
     /// Keeps the form canonical: no empty step, no repeated value and no negative zero.
     fn push(&mut self, from: f64, value: f64) {
         let step = Step { from: from + 0.0, value: value + 0.0 };

@@ -97,15 +97,19 @@ impl Batch<'_> {
     }
 
     pub fn write_details<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
-        batch.task.write_details(columns, |rows, fold, _, found| batch.look_up(rows, fold, found))
+        batch.task.write_details(columns, stretched, |rows, fold, _, found| {
+            batch.look_up(rows, fold, found)
+        })
     }
 }
 
 impl Task {
     /// Writes the details from `look_up`, which is given some rows, a fold and a table, in order.
+    /// `finish` gets each pair of bounds with its value.
     pub fn write_details<'a>(
         &self,
         columns: Columns<'a>,
+        finish: impl Fn([f64; 3]) -> [f64; 3],
         mut look_up: impl FnMut(Range<usize>, usize, usize, [&mut [f64]; 3]),
     ) -> Written<'a> {
         let (mut found, lookups) = ([[0.0; BLOCK]; 3], self.lookups());
@@ -119,7 +123,7 @@ impl Task {
                         value = Merge::Log.point(lower, upper, (0.0, 1.0));
                     }
                     let at = row * lookups + lookup;
-                    [out[0][at], out[1][at], out[2][at]] = stretched([lower, upper, value]);
+                    [out[0][at], out[1][at], out[2][at]] = finish([lower, upper, value]);
                 }
             }
         })

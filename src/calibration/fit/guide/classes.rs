@@ -1,236 +1,343 @@
-//! Fits the guide for several classes.
+//! Fits the guide for several classes: first its temperature, and then its corrections.
 
 use std::f64::consts::LN_2;
+use std::ops::Range;
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::minimise::minimise;
-use super::priors::classes as prior;
-use super::scaling::{Scaling, correct, features, single, softmax, to_logs};
+use super::lanes::{load, softmax, update};
+use super::minimise::{Parameter, posterior_mode};
+use super::priors::classes::{self as prior, Deviations};
+use super::sample::ClassSample;
+use super::scaling::{Scaling, correct, features};
+use super::temperature::{PIECES, Temperature};
 use crate::calibration::fit::mask;
+use crate::calibration::float::{exp, log, max};
 use crate::calibration::interrupt::Interrupt;
-use crate::calibration::lookup::BLOCK;
-use crate::calibration::mass::{from_fixed, to_fixed};
-use crate::calibration::rows::{Case, ClassRows};
-use crate::calibration::sort::in_parts;
-use crate::calibration::weights::Sums;
+use crate::calibration::lookup::Backend;
+use crate::calibration::mass::to_fixed;
+use crate::calibration::rows::ClassRows;
+use crate::calibration::sums::in_chunks;
 
-/// More scores than this would change the guide too little to be worth their time.
-const MAX_SCORES: usize = 1 << 18;
-const LOWEST_FLOOR: f64 = -1e6;
+const HIGHEST_FLOOR: f64 = 1e6;
+/// How many rows go through the arithmetic together. Sums depend on it.
+const LANES: usize = 16;
+/// Rows are summed in chunks of a fixed size, so that no sum depends on the number of threads.
+const CHUNK: usize = 32 * LANES;
+
+/// A class's value in each of the rows that go together.
+type Lane = [f64; LANES];
 
 impl Scaling {
     /// Stays near the `parent`, or without one near "the model is already right".
-    pub fn fit(rows: ClassRows, logits: bool, parent: Option<&Self>, interrupt: Interrupt) -> Self {
-        let classes = rows.scores.len();
-        let is_negative =
-            || rows.scores.iter().any(|column| column.iter().any(|&score| score < 0.0));
-        let in_logs = parent.map_or_else(|| logits || is_negative(), |parent| parent.in_logs);
-        let mut sample = ClassSample::new(rows, in_logs, interrupt);
-        let effective: f64 = sample.weights.iter().sum();
-
+    pub fn fit(
+        rows: ClassRows,
+        sample: &ClassSample,
+        logits: bool,
+        parent: Option<&Self>,
+        interrupt: Interrupt,
+    ) -> Self {
+        let (classes, effective) = (rows.scores.len(), sample.weights.iter().sum::<f64>());
         let has_matrix = effective >= prior::MATRIX_ROWS && classes <= prior::MATRIX_CLASSES;
-        // Logits come without their masks, but other margins may have some.
-        let deepest = if in_logs && !logits { mask::depth(rows) } else { f64::MAX };
-        let least =
-            sample.values.iter().filter(|&&log| log >= -deepest).fold(0.0, |a, &b| b.min(a));
         let mut scaling = parent.cloned().unwrap_or_else(|| Self {
-            in_logs,
-            floor: (least - LN_2).max(LOWEST_FLOOR),
-            sharpness: 1.0,
+            temperature: unfitted(rows, logits),
             softness: 1.0 / (effective + 1.0),
             corrections: vec![0.0; classes * if has_matrix { classes + 1 } else { 2 }],
+            uses_libm: false,
         });
-        sample.values.iter_mut().for_each(|log| *log = log.max(scaling.floor));
+        scaling.uses_libm = false;
 
+        let mut problem = Problem::new(sample, interrupt);
+        problem.update(
+            #[inline(always)]
+            |rows| scaling.temperature.to_depths(rows, log),
+        );
+        if parent.is_none() {
+            let depths = problem.values.as_flattened().iter().copied();
+            let unmasked = depths.filter(|&depth| depth <= scaling.temperature.mask_depth);
+            scaling.temperature.floor = (unmasked.fold(0.0, max) + LN_2).min(HIGHEST_FLOOR);
+        }
         let prior = if parent.is_some() { prior::NEAR_POOLED } else { prior::NEAR_SCORES };
-        scaling.sharpness = sample.fit_sharpness(scaling.sharpness, prior.log_sharpness);
-        sample.values.chunks_mut(classes).for_each(|row| scaling.temper(single(row)));
-        let width = scaling.corrections.len() / classes;
-        let deviation = |at: usize| match at % width {
-            0 => prior.bias,
-            column if width == 2 || column - 1 == at / width => prior.own_factor,
-            _ => prior.other_factors / classes as f64,
-        };
-        let deviations: Vec<f64> = (0..scaling.corrections.len()).map(deviation).collect();
-        scaling.corrections = sample.fit_corrections(&scaling.corrections, &deviations);
+        let biases = problem.fit_temperature(&mut scaling, &prior);
+        problem.update(
+            #[inline(always)]
+            |rows| scaling.temper(rows, log),
+        );
+        scaling.corrections = problem.fit_corrections(&scaling.corrections, &biases, &prior);
+        if sample.is_thinned {
+            scaling.balance(rows, sample, prior.bias, interrupt);
+        }
         scaling
+    }
+
+    /// A sample has few rows of each class, so this moves the biases by the totals of all `rows`.
+    fn balance(
+        &mut self,
+        rows: ClassRows,
+        sample: &ClassSample,
+        deviation: f64,
+        interrupt: Interrupt,
+    ) {
+        const PASSES: usize = 3;
+        /// A pass leaves a small part of what it moves.
+        const SETTLED: f64 = 0.1;
+        let width = self.corrections.len() / rows.scores.len();
+        for _ in (0..PASSES).take_while(|_| !interrupt.is_requested()) {
+            let mut largest = 0f64;
+            for (class, [observed, expected, squares]) in self.totals(rows).into_iter().enumerate()
+            {
+                // The expected total grows with this power of the class's odds.
+                let (power, members) = (1.0 - squares / expected, sample.members[class]);
+                let step = log(observed / expected) * members
+                    / (members * power + 1.0 / (deviation * deviation));
+                let step = if step.is_finite() { step.clamp(-1.0, 1.0) } else { 0.0 };
+                self.corrections[class * width] += step;
+                largest = largest.max(step.abs());
+            }
+            if largest < SETTLED {
+                break;
+            }
+        }
+    }
+
+    /// For each class, the weighted sums of its labels, its probabilities and their squares. They
+    /// are added as whole numbers, so the order of the rows does not matter.
+    fn totals(&self, rows: ClassRows) -> Vec<[f64; 3]> {
+        const ONE: f64 = (1u64 << 40) as f64;
+        let (classes, weights) = (rows.scores.len(), rows.weights);
+        let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, max));
+        let of_chunk = |chunk: Range<usize>| {
+            let mut sums = vec![[0i128; 3]; classes];
+            Self::in_lanes(
+                |_| self,
+                rows.scores,
+                chunk,
+                |own, chances: &[Lane]| {
+                    for (lane, row) in own.enumerate() {
+                        let weight = ONE * (weights.weight(row) / heaviest);
+                        let count = to_fixed(weights.count(row)) >> 44;
+                        let whole = |value: f64| count * i128::from((weight * value) as i64);
+                        sums[rows.labels[row] as usize][0] += whole(1.0);
+                        for (sums, chance) in sums.iter_mut().zip(chances) {
+                            sums[1] += whole(chance[lane]);
+                            sums[2] += whole(chance[lane] * chance[lane]);
+                        }
+                    }
+                },
+            );
+            sums
+        };
+        let join = |mut sums: Vec<[i128; 3]>, other: Vec<[i128; 3]>| {
+            let pairs = sums.as_flattened_mut().iter_mut().zip(other.as_flattened());
+            pairs.for_each(|(sum, other)| *sum += other);
+            sums
+        };
+        let sums = in_chunks(rows.labels.len(), of_chunk, join);
+        sums.into_iter().map(|sums| sums.map(|sum| sum as f64)).collect()
     }
 }
 
-/// Distinct rows in an order of their own, so that no sum depends on the order they came in.
-struct ClassSample {
-    /// A logarithm for each class, row by row.
-    values: Vec<f64>,
-    labels: Vec<usize>,
-    /// In effective rows.
-    weights: Vec<f64>,
-    /// From the log probabilities of the weighted population to those of effective rows.
-    shifts: Vec<f64>,
+/// A temperature of 1, which knows the form of the scores but has no floor yet.
+fn unfitted(rows: ClassRows, logits: bool) -> Temperature {
+    let is_negative = || rows.scores.iter().any(|column| column.iter().any(|&score| score < 0.0));
+    let in_logs = logits || is_negative();
+    // Logits come without their finite masks, but other margins may have some.
+    let mask_depth = if in_logs && !logits { mask::depth(rows) } else { f64::MAX };
+    Temperature { mask_depth, ..Temperature::straight(in_logs, HIGHEST_FLOOR, 1.0) }
+}
+
+/// The sample in lanes, as the stage that is being fitted reads it.
+struct Problem<'a> {
+    /// A lane for each class, and then the same for the next rows.
+    values: Vec<Lane>,
+    sample: &'a ClassSample,
     interrupt: Interrupt,
 }
 
-impl ClassSample {
-    fn new(rows: ClassRows, in_logs: bool, interrupt: Interrupt) -> Self {
-        let (classes, all) = (rows.scores.len(), 0..rows.labels.len());
-        let label = |row: usize| rows.labels[row] as usize;
-        let mut heaviest = vec![0f64; classes];
-        all.clone().for_each(|row| {
-            heaviest[label(row)] = heaviest[label(row)].max(rows.weights.weight(row))
-        });
-        let relative = |row: usize| rows.weights.weight(row) / heaviest[label(row)];
-        let mut sums = vec![Sums::default(); classes];
-        all.clone()
-            .for_each(|row| sums[label(row)].add_row(relative(row), rows.weights.count(row)));
-        let top = heaviest.iter().copied().fold(0.0, f64::max);
-        let shift = |(&own, sums): (&f64, &Sums)| {
-            if own > 0.0 { -libm::log(own / top * sums.unit()).max(-230.0) } else { 0.0 }
-        };
-        let shifts = heaviest.iter().zip(&sums).map(shift).collect();
-
-        let logs = |row: usize| {
-            let mut logs: Vec<f64> = rows.row(row).collect();
-            to_logs(single(&mut logs), in_logs, f64::NEG_INFINITY);
-            logs
-        };
-        let mix = |hash: u64, score: f64| xxh3_64_with_seed(&(score + 0.0).to_le_bytes(), hash);
-        let hash = |row: usize| rows.row(row).fold(label(row) as u64, mix);
-        let hashes: Vec<u64> = all.into_par_iter().with_min_len(BLOCK).map(hash).collect();
-        let units: Vec<f64> = sums.iter().map(Sums::unit).collect();
-        let pool = |equal: &[Case<(u64, usize, f64, f64)>]| {
-            let (_, row, _, unit) = equal[0].value;
-            (row, from_fixed(equal.iter().map(|case| to_fixed(case.value.2)).sum()) / unit)
-        };
-        let of_part = |part: &mut [Case<(u64, usize, f64, f64)>]| {
-            // The floats have only the leading bits of the hashes.
-            part.sort_by_key(|case| case.value.0);
-            Vec::from_iter(part.chunk_by(|a, b| a.value.0 == b.value.0).map(pool))
-        };
-        let leading: Vec<f64> = hashes.iter().map(|&hash| hash as f64).collect();
-        let own = |row: usize| {
-            (hashes[row], row, relative(row) * rows.weights.count(row), units[label(row)])
-        };
-        let mut distinct = in_parts(&leading, own, of_part).concat();
-        thin(&mut distinct, (MAX_SCORES / classes).max(2000));
-        Self {
-            values: distinct.iter().flat_map(|&(row, _)| logs(row)).collect(),
-            labels: distinct.iter().map(|&(row, _)| label(row)).collect(),
-            weights: distinct.iter().map(|&(_, weight)| weight).collect(),
-            shifts,
-            interrupt,
+impl<'a> Problem<'a> {
+    fn new(sample: &'a ClassSample, interrupt: Interrupt) -> Self {
+        let columns = sample.columns();
+        let mut values = vec![[0.0; LANES]; sample.labels.len().div_ceil(LANES) * columns.len()];
+        for (at, lanes) in values.chunks_mut(columns.len()).enumerate() {
+            load(lanes, &columns, at * LANES);
         }
+        Self { values, sample, interrupt }
     }
 
-    /// The log loss of `predict`'s logits and its gradient, to which `add_gradient` adds each row's part
-    /// from the row and its weighted residuals.
+    fn update(&mut self, f: impl Fn(&mut [Lane])) {
+        Backend::fastest().run(
+            #[inline(always)]
+            || {
+                for rows in self.values.chunks_mut(self.sample.scores.len()) {
+                    f(rows);
+                }
+            },
+        );
+    }
+
+    /// The log loss of `predict`'s logits and its gradient, to which `add_gradient` adds the part of
+    /// some rows from their values and their weighted residuals.
     fn loss(
         &self,
         size: usize,
-        predict: impl Fn(&[f64], &mut [f64]) + Sync,
-        add_gradient: impl Fn(&[f64], &[f64], &mut [f64]) + Sync,
+        predict: impl Fn(&[Lane], &mut [Lane]) + Sync,
+        add_gradient: impl Fn(&[Lane], &[Lane], &mut [Lane]) + Sync,
     ) -> (f64, Vec<f64>) {
-        const CHUNK: usize = 1024;
-        let classes = self.shifts.len();
-        let chunk = |(chunk, values): (usize, &[f64])| {
-            let (mut loss, mut gradient, mut logits) = (0.0, vec![0.0; size], vec![0.0; classes]);
-            for (row, values) in (chunk * CHUNK..).zip(values.chunks(classes)) {
-                let (label, weight) = (self.labels[row], self.weights[row]);
-                predict(values, &mut logits);
-                logits.iter_mut().zip(&self.shifts).for_each(|(logit, shift)| *logit += shift);
-                let own = logits[label];
-                let ([top], [sum]) = softmax(single(&mut logits));
-                loss += weight * (top + libm::log(sum) - own);
-                logits[label] -= 1.0;
-                logits.iter_mut().for_each(|residual| *residual *= weight);
-                add_gradient(values, &logits, &mut gradient);
-            }
-            (loss, gradient)
-        };
-        // Fixed chunks, so that the sums do not depend on the number of threads.
-        let chunks: Vec<_> =
-            self.values.par_chunks(CHUNK * classes).enumerate().map(chunk).collect();
-        let total = |at: usize| chunks.iter().map(|chunk| chunk.1[at]).sum();
-        (chunks.iter().map(|chunk| chunk.0).sum(), (0..size).map(total).collect())
-    }
-
-    /// Under a normal prior for its logarithm.
-    fn fit_sharpness(&self, centre: f64, deviation: f64) -> f64 {
-        let unit =
-            (self.weights.iter().sum::<f64>() / 4.0 + 1.0 / (deviation * deviation)).sqrt().recip();
-        let at = |point: &[f64]| (centre * libm::exp(point[0] * unit)).clamp(1e-9, 1e3);
-        at(&minimise(1, 1.0 / unit, self.interrupt, |point| {
-            let (sharpness, distance) = (at(point), point[0] * unit / deviation);
-            let (loss, gradient) = self.loss(
-                1,
-                |logs, out| out.iter_mut().zip(logs).for_each(|(out, log)| *out = sharpness * log),
-                |logs, residuals, sum| {
-                    sum[0] += logs.iter().zip(residuals).map(|(a, b)| a * b).sum::<f64>()
+        let ClassSample { labels, weights, shifts, .. } = self.sample;
+        let classes = shifts.len();
+        let chunk = |(chunk, values): (usize, &[Lane])| {
+            // The loss follows the gradient.
+            let (mut sums, mut logits) =
+                (vec![[0.0; LANES]; size + 1], vec![[0.0; LANES]; classes]);
+            Backend::fastest().run(
+                #[inline(always)]
+                || {
+                    for (start, values) in
+                        (chunk * CHUNK..).step_by(LANES).zip(values.chunks(classes))
+                    {
+                        predict(values, &mut logits);
+                        for (logits, shift) in logits.iter_mut().zip(shifts) {
+                            logits.iter_mut().for_each(|logit| *logit += shift);
+                        }
+                        let rows = || (start..labels.len().min(start + LANES)).enumerate();
+                        let (mut weight, mut right) = ([0.0; LANES], [0.0; LANES]);
+                        for (lane, row) in rows() {
+                            (weight[lane], right[lane]) =
+                                (weights[row], logits[labels[row] as usize][lane]);
+                        }
+                        let (tops, totals) = softmax(&mut logits);
+                        for lane in 0..LANES {
+                            sums[size][lane] +=
+                                weight[lane] * (tops[lane] + log(totals[lane]) - right[lane]);
+                        }
+                        rows().for_each(|(lane, row)| logits[labels[row] as usize][lane] -= 1.0);
+                        update(&mut logits, weight, |residual, weight| residual * weight);
+                        add_gradient(values, &logits, &mut sums[..size]);
+                    }
                 },
             );
-            (
-                loss + distance * distance / 2.0,
-                vec![(gradient[0] * sharpness + distance / deviation) * unit],
-            )
-        }))
+            Vec::from_iter(sums.iter().map(|lane| lane.iter().sum::<f64>()))
+        };
+        let chunks = self.values.par_chunks(CHUNK / LANES * classes).enumerate();
+        let chunks: Vec<Vec<f64>> = chunks.map(chunk).collect();
+        let total = |at: usize| chunks.iter().map(|chunk| chunk[at]).sum();
+        (total(size), (0..size).map(total).collect())
     }
 
-    /// Under independent normal priors.
-    fn fit_corrections(&self, centres: &[f64], deviations: &[f64]) -> Vec<f64> {
-        let (classes, size) = (self.shifts.len(), centres.len());
+    /// The parameters are the first log slope, each change of it, and the two that lift a mask. They
+    /// are fitted beside a bias for each class, which would otherwise bend them. Gives those biases.
+    fn fit_temperature(&self, scaling: &mut Scaling, prior: &Deviations) -> Vec<f64> {
+        const OWN: usize = PIECES + 2;
+        let (start, rows) = (scaling.temperature, self.sample.weights.iter().sum::<f64>());
+        let classes = self.sample.scores.len();
+        let slope = |piece: usize| match piece {
+            0 => Parameter::normal(0.0, prior.log_slope, rows / 4.0),
+            _ => Parameter::normal(0.0, prior.bend, rows / 4.0 / f64::from(1 << piece)),
+        };
+        let mut parameters = Vec::from_iter((0..PIECES).map(slope));
+        parameters.push(Parameter::normal(start.mask_share, prior.mask_share, rows / 2.0));
+        parameters.push(Parameter::normal(start.mask_lift, prior.mask_lift, rows / 32.0));
+        let biases = scaling.corrections.iter().step_by(scaling.corrections.len() / classes);
+        let bias = |(&centre, members): (&f64, &f64)| {
+            let share = members / self.sample.members.iter().sum::<f64>();
+            Parameter::heavy_tailed(centre, prior.bias, rows * share * (1.0 - share) / 2.0)
+        };
+        parameters.extend(biases.zip(&self.sample.members).map(bias));
+
+        let temperature = |point: &[f64]| {
+            let (mut slopes, mut change) = (start.slopes, 0.0);
+            for (slope, bend) in slopes.iter_mut().zip(point) {
+                change += bend;
+                *slope = (*slope * exp(change)).clamp(1e-9, 1e3);
+            }
+            Temperature { slopes, mask_share: point[PIECES], mask_lift: point[PIECES + 1], ..start }
+        };
+        let mode = posterior_mode(&parameters, 1.0, self.interrupt, |point| {
+            let (temperature, biases) = (temperature(point), &point[OWN..]);
+            let (loss, mut gradient) = self.loss(
+                point.len(),
+                #[inline(always)]
+                |depths, logits| {
+                    logits.copy_from_slice(depths);
+                    temperature.to_logits(logits);
+                    for (logits, bias) in logits.iter_mut().zip(biases) {
+                        logits.iter_mut().for_each(|logit| *logit += bias);
+                    }
+                },
+                #[inline(always)]
+                |depths, residuals, gradient| {
+                    let (own, by_bias) = gradient.split_first_chunk_mut().expect("it has room");
+                    temperature.add_gradient(depths, residuals, own);
+                    for (sums, residuals) in by_bias.iter_mut().zip(residuals) {
+                        (0..LANES).for_each(|lane| sums[lane] += residuals[lane]);
+                    }
+                },
+            );
+            // A parameter scales the slopes from its own piece on, and so the later bends too.
+            let (bends, mut later) = (temperature.bends(), 0.0);
+            for piece in (0..PIECES).rev() {
+                let by_bend = gradient[piece];
+                gradient[piece] = temperature.slopes[piece] * by_bend + later;
+                later += bends[piece] * by_bend;
+            }
+            (loss, gradient)
+        });
+        scaling.temperature = temperature(&mode);
+        mode[OWN..].to_vec()
+    }
+
+    /// The search starts from the `centres` of the priors, but with these `biases`.
+    fn fit_corrections(&self, centres: &[f64], biases: &[f64], prior: &Deviations) -> Vec<f64> {
+        let (classes, size) = (biases.len(), centres.len());
         let width = size / classes;
-        let mut precisions: Vec<f64> =
-            deviations.iter().map(|deviation| 1.0 / (deviation * deviation)).collect();
-        for (logs, weight) in self.values.chunks(classes).zip(&self.weights) {
-            for (class, own) in precisions.chunks_mut(width).enumerate() {
-                let share = libm::exp(logs[class]);
-                for (precision, log) in
-                    own.iter_mut().zip([1.0].iter().chain(features(logs, class, width)))
+        let mut curvatures = vec![[0.0; LANES]; size];
+        for (logs, weights) in self.values.chunks(classes).zip(self.sample.weights.chunks(LANES)) {
+            for (class, sums) in curvatures.chunks_mut(width).enumerate() {
+                let mut variances = [0.0; LANES];
+                for ((variance, weight), &log) in
+                    variances.iter_mut().zip(weights).zip(&logs[class])
                 {
-                    *precision += weight * share * (1.0 - share) * log * log;
+                    *variance = weight * exp(log) * (1.0 - exp(log));
+                }
+                for (sums, logs) in
+                    sums.iter_mut().zip([[1.0; LANES]].iter().chain(features(logs, class, width)))
+                {
+                    (0..LANES)
+                        .for_each(|lane| sums[lane] += variances[lane] * logs[lane] * logs[lane]);
                 }
             }
         }
-        let units: Vec<f64> = precisions.iter().map(|precision| precision.sqrt().recip()).collect();
-        let at = |point: &[f64]| -> Vec<f64> {
-            (0..size).map(|at| centres[at] + point[at] * units[at]).collect()
-        };
-        at(&minimise(size, f64::INFINITY, self.interrupt, |point| {
-            let corrections = at(point);
-            let add_gradient = |logs: &[f64], residuals: &[f64], gradient: &mut [f64]| {
-                for (class, (own, residual)) in
-                    gradient.chunks_mut(width).zip(residuals).enumerate()
-                {
-                    own[0] += residual;
-                    let terms = own[1..].iter_mut().zip(features(logs, class, width));
-                    terms.for_each(|(sum, log)| *sum += residual * log);
+        let parameter = |at: usize| {
+            let (class, centre, curvature) = (at / width, centres[at], curvatures[at].iter().sum());
+            match at % width {
+                0 => Parameter {
+                    start: biases[class],
+                    ..Parameter::heavy_tailed(centre, prior.bias, curvature)
+                },
+                column if width == 2 || column - 1 == class => {
+                    Parameter::normal(centre, prior.own_factor, curvature)
                 }
-            };
-            let (mut cost, mut gradient) = self.loss(
-                size,
-                |logs, out| correct(&corrections, logs.as_chunks().0, single(out)),
-                add_gradient,
-            );
-            for (at, slope) in gradient.iter_mut().enumerate() {
-                let distance = point[at] * units[at] / deviations[at];
-                cost += distance * distance / 2.0;
-                *slope = (*slope + distance / deviations[at]) * units[at];
+                _ => Parameter::normal(centre, prior.other_factors / classes as f64, curvature),
             }
-            (cost, gradient)
-        }))
-    }
-}
-
-/// Draws about `most` rows in proportion to their weights, at even steps, if there are more.
-fn thin(rows: &mut Vec<(usize, f64)>, most: usize) {
-    if rows.len() > most {
-        let step = rows.iter().map(|row| row.1).sum::<f64>() / most as f64;
-        let mut passed = 0.5;
-        rows.retain_mut(|(_, weight)| {
-            passed += *weight / step;
-            *weight = passed.floor() * step.min(1.0);
-            passed = passed.fract();
-            *weight > 0.0
-        });
+        };
+        let parameters = Vec::from_iter((0..size).map(parameter));
+        posterior_mode(&parameters, f64::INFINITY, self.interrupt, |corrections| {
+            self.loss(
+                size,
+                #[inline(always)]
+                |logs, logits| correct(corrections, logs, logits),
+                #[inline(always)]
+                |logs, residuals, gradient| {
+                    for (class, (sums, &residual)) in
+                        gradient.chunks_mut(width).zip(residuals).enumerate()
+                    {
+                        (0..LANES).for_each(|lane| sums[0][lane] += residual[lane]);
+                        for (sums, &log) in sums[1..].iter_mut().zip(features(logs, class, width)) {
+                            (0..LANES).for_each(|lane| sums[lane] += residual[lane] * log[lane]);
+                        }
+                    }
+                },
+            )
+        })
     }
 }

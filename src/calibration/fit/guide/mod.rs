@@ -9,17 +9,22 @@ mod axis;
 mod classes;
 mod events;
 mod factor;
+mod lanes;
 mod minimise;
 mod model;
 mod outcomes;
-mod priors;
+pub mod priors;
+mod sample;
 mod scaling;
 mod shares;
+mod temperature;
 
 pub use events::EventGuide;
 pub use factor::{LogSums, Positives};
 pub use outcomes::{OutcomeGuide, Spread, borrowed_share};
+pub use sample::ClassSample;
 pub use scaling::Scaling;
+pub use temperature::{PIECES, Temperature};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Guide<'a> {

@@ -257,7 +257,8 @@ fn rising_outcomes(
     let room = mean.min(1.0 - mean);
     let ends = [mean - room, mean + room].map(|share| between(range.0, range.1, share));
     // If only the extremes differ from the other outcomes, it spans what they add to the mean.
-    let around = [between(limits.0, range.0, 1.0 - rows.recip()), between(range.1, limits.1, rows.recip())];
+    let around =
+        [between(limits.0, range.0, 1.0 - rows.recip()), between(range.1, limits.1, rows.recip())];
     let [start, end] = if ends[0] < ends[1] { ends } else { around };
     let mut least = limits.0;
     let knot = |(at, (&(from, _), value)): (usize, (&(f64, f64), f64))| {

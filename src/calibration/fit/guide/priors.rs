@@ -118,17 +118,38 @@ pub mod outcomes {
 pub mod classes {
     /// The standard deviations of the guide's parameters.
     pub struct Deviations {
-        pub log_sharpness: f64,
+        /// Of the temperature's first piece, and of its change from each piece to the next.
+        pub log_slope: f64,
+        pub bend: f64,
+        pub mask_share: f64,
+        pub mask_lift: f64,
+        /// Its prior has heavy tails, since a model may have been trained on rebalanced classes.
         pub bias: f64,
         pub own_factor: f64,
         /// To be divided by the number of classes.
         pub other_factors: f64,
     }
 
-    pub const NEAR_SCORES: Deviations =
-        Deviations { log_sharpness: 1.0, bias: 0.2, own_factor: 0.12, other_factors: 0.4 };
-    pub const NEAR_POOLED: Deviations =
-        Deviations { log_sharpness: 0.1, bias: 0.3, own_factor: 0.03, other_factors: 0.05 };
+    pub const NEAR_SCORES: Deviations = Deviations {
+        log_slope: 1.0,
+        bend: 0.3,
+        mask_share: 0.5,
+        mask_lift: 2.0,
+        bias: 0.2,
+        own_factor: 0.12,
+        other_factors: 0.4,
+    };
+    pub const NEAR_POOLED: Deviations = Deviations {
+        log_slope: 0.1,
+        bend: 0.03,
+        mask_share: 0.05,
+        mask_lift: 0.2,
+        bias: 0.3,
+        own_factor: 0.03,
+        other_factors: 0.05,
+    };
+    /// The gaps that widen each table's bounds, in a fit that is no segment.
+    pub const GAPS: f64 = 1.0;
     /// From so many rows on, and up to so many classes, each class is corrected by all the others.
     pub const MATRIX_ROWS: f64 = 500.0;
     pub const MATRIX_CLASSES: usize = 32;

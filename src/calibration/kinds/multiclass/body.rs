@@ -1,9 +1,11 @@
 //! What one-vs-one and one-vs-rest have in common.
 
+use super::corridor::{Holding, ScoreScale, Trust};
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::direction::{self, Subject};
-use crate::calibration::fit::guide::{Guide, Scaling};
+use crate::calibration::fit::guide::{ClassSample, Guide, PIECES, Scaling, Temperature, priors};
 use crate::calibration::fit::mask;
+use crate::calibration::fit::path::SEGMENT_GAPS;
 use crate::calibration::fit::steps::{Bounds, Staircase, Step};
 use crate::calibration::kinds::codec::{Reader, Writer, ensure};
 use crate::calibration::kinds::{FitOptions, Folds, Meaning, Refusal, Results, Value};
@@ -49,14 +51,17 @@ pub struct Body {
     /// As [`Map::mask_depth`](crate::calibration::kinds::Map::mask_depth) gives it.
     pub mask_depth: Option<f64>,
     pub scaling: Option<Scaling>,
+    pub holding: Holding,
 }
 
 impl Body {
-    /// `tables` gets the rows with each masked logit as -inf.
+    /// `tables` gets the rows with each masked logit as -inf. `trust` gets the fitted body, with
+    /// the rows of its guide, and says how far the tables should hold that guide.
     pub fn fit(
         rows: ClassRows,
         options: &FitOptions,
         tables: impl FnOnce(ClassRows) -> Result<Vec<Bounds>>,
+        trust: impl FnOnce(&Self, &ClassSample) -> f64,
     ) -> Result<Self> {
         let (logits, pooled) = (options.logits, options.pooled);
         if pooled.is_some_and(|pooled| pooled.takes_logits() != logits) {
@@ -72,12 +77,12 @@ impl Body {
         let scores: Option<Vec<&[f64]>> =
             unmasked.as_ref().map(|columns| columns.iter().map(AsRef::as_ref).collect());
         let rows = ClassRows { scores: scores.as_deref().unwrap_or(rows.scores), ..rows };
-        let tables = tables(rows)?;
-        Ok(Self {
-            tables,
-            mask_depth,
-            scaling: Some(Scaling::fit(rows, logits, parent, options.interrupt)),
-        })
+        let (tables, sample) = (tables(rows)?, ClassSample::draw(rows));
+        let scaling = Some(Scaling::fit(rows, &sample, logits, parent, options.interrupt));
+        let gaps = if parent.is_some() { SEGMENT_GAPS } else { priors::classes::GAPS };
+        let mut body = Self { tables, mask_depth, scaling, holding: Holding { gaps, trust: 1.0 } };
+        body.holding.trust = trust(&body, &sample);
+        Ok(body)
     }
 
     /// With the number of tables under the given name.
@@ -91,40 +96,65 @@ impl Body {
 
     pub fn write(&self, body: &mut Writer) {
         self.tables.iter().for_each(|bounds| body.bounds(bounds));
-        if let Some(scaling) = &self.scaling {
-            body.bytes(&[self.mask_depth.is_some().into(), scaling.in_logs.into()]);
-            body.numbers(&[scaling.floor, scaling.sharpness, scaling.softness]);
-            body.length(scaling.corrections.len());
-            body.numbers(&scaling.corrections);
-            body.numbers(&[self.mask_depth.unwrap_or(f64::MAX)]);
+        if let Some(Scaling { temperature, softness, corrections, .. }) = &self.scaling {
+            let Temperature { in_logs, floor, slopes, .. } = *temperature;
+            body.bytes(&[self.mask_depth.is_some().into(), in_logs.into()]);
+            body.numbers(&[-floor, slopes[0], *softness]);
+            body.length(corrections.len());
+            body.numbers(corrections);
+            body.numbers(&[self.mask_depth.unwrap_or(temperature.mask_depth)]);
+            body.numbers(&slopes[1..]);
+            body.numbers(&[temperature.mask_share, temperature.mask_lift]);
+            body.numbers(&[self.holding.gaps, self.holding.trust]);
         }
     }
 
     pub fn read(body: &mut Reader, tables: usize, classes: usize) -> Result<Self> {
         let tables = (0..tables).map(|_| body.probabilities()).collect::<Result<_>>()?;
+        let mut holding = Holding::EXACT;
         if !body.has_guides() {
-            return Ok(Self { tables, mask_depth: None, scaling: None });
+            return Ok(Self { tables, mask_depth: None, scaling: None, holding });
         }
         let [logits, in_logs] = body.array()?.map(|flag| flag != 0);
-        let [floor, sharpness, softness] = body.numbers()?;
-        let corrections: Vec<f64> =
-            body.list(8)?.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
+        let ([lowest, slope, softness], corrections) = (body.numbers()?, body.floats(1)?);
         let [mask_depth] = body.added_in(3)?.unwrap_or([f64::MAX]);
+        let mut temperature = Temperature::straight(in_logs, -lowest, slope);
+        let added = body.added_in::<{ PIECES + 3 }>(4)?;
+        if let Some([slopes @ .., mask_share, mask_lift, gaps, trust]) = added {
+            temperature.slopes[1..].copy_from_slice(&slopes);
+            let mask_depth = if logits { f64::MAX } else { mask_depth };
+            temperature = Temperature { mask_depth, mask_share, mask_lift, ..temperature };
+            holding = Holding { gaps, trust };
+        }
+        let numbers = || corrections.iter().chain([&lowest, &slope]).chain(added.iter().flatten());
         let is_sound = [2 * classes, (classes + 1) * classes].contains(&corrections.len())
-            && corrections.iter().chain([&floor, &sharpness]).all(|number| number.abs() < 1e100)
+            && numbers().all(|number| number.abs() < 1e50)
             && (1e-100..=1.0).contains(&softness)
-            && mask_depth > 0.0;
+            && mask_depth > 0.0
+            && holding.gaps >= 0.0
+            && (0.0..=1.0).contains(&holding.trust);
         ensure(is_sound, "its guide is out of range")?;
+        let scaling = Scaling { temperature, softness, corrections, uses_libm: added.is_none() };
         Ok(Self {
             tables,
             mask_depth: logits.then_some(mask_depth),
-            scaling: Some(Scaling { in_logs, floor, sharpness, softness, corrections }),
+            scaling: Some(scaling),
+            holding,
         })
+    }
+
+    /// For tables whose scores have this `scale`.
+    pub fn trust(&self, scale: ScoreScale) -> Trust {
+        let in_logs = self.scaling.as_ref().is_some_and(|scaling| scaling.temperature.in_logs);
+        let lowest = if scale == ScoreScale::Given && !in_logs { 0.0 } else { f64::NEG_INFINITY };
+        // No score reaches NaN, so formats before 4 have no masks.
+        let masks = if self.holding.gaps > 0.0 { [lowest, f64::INFINITY] } else { [f64::NAN; 2] };
+        Trust { share: self.holding.trust, masks }
     }
 
     pub fn reordered(&self, tables: Vec<Bounds>, old: &[usize]) -> Self {
         let scaling = self.scaling.as_ref().map(|scaling| scaling.reordered(old));
-        Self { tables, mask_depth: self.mask_depth, scaling }
+        Self { tables, scaling, ..*self }
     }
 
     /// Each table's steps, over the `share` that its scores stand for, which has this `width`.

@@ -1,9 +1,11 @@
 //! The smooth estimate for several classes, whose guide depends on all of a row's scores.
 //!
-//! So a table holds no path, but the corridor that the guide is kept in: the bounds, with each
-//! step made a short ramp on its inner side.
+//! So a table holds no path, but the corridor that the guide is kept in: the widened bounds, with
+//! each step made a short ramp on its inner side.
 
-use crate::calibration::fit::path::held;
+use std::convert::identity;
+
+use crate::calibration::fit::path::{held, widen};
 use crate::calibration::fit::steps::{Bounds, Span};
 use crate::calibration::float::{max, within};
 use crate::calibration::lookup::{BLOCK, Simd};
@@ -14,8 +16,37 @@ const RAMP: f64 = 1e-5;
 const POINT: f64 = 1e-9;
 const MAX_POINTS: usize = 32;
 
-/// What a table's scores are.
+/// How the tables hold the guide.
 #[derive(Debug, Clone, Copy)]
+pub struct Holding {
+    /// Each bound is first moved outwards by so many times the gap between the two.
+    pub gaps: f64,
+    /// The share of a table's estimate that is the held guide. The rest is the guide itself.
+    pub trust: f64,
+}
+
+impl Holding {
+    /// As in formats before 4.
+    pub const EXACT: Self = Self { gaps: 0.0, trust: 1.0 };
+}
+
+/// The share of a table's estimate that is the held guide, by the table's score.
+#[derive(Debug, Clone, Copy)]
+pub struct Trust {
+    pub share: f64,
+    /// The scores that a mask gives. They tie sure rows with unsure ones, so their bounds hold nothing.
+    pub masks: [f64; 2],
+}
+
+impl Trust {
+    #[inline(always)]
+    pub fn at(self, score: f64) -> f64 {
+        if (score <= self.masks[0]) | (score >= self.masks[1]) { 0.0 } else { self.share }
+    }
+}
+
+/// What a table's scores are.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ScoreScale {
     SignedRatio,
     LogOdds,
@@ -29,6 +60,16 @@ impl ScoreScale {
         match self {
             Self::SignedRatio => max(score.abs() - 1.0, 0.0).copysign(score),
             Self::LogOdds | Self::Given => score,
+        }
+    }
+
+    /// Whether a class's own score is one that the tables can take.
+    #[inline(always)]
+    pub fn accepts(self, score: f64) -> bool {
+        match self {
+            Self::SignedRatio => (0.0..f64::INFINITY).contains(&score),
+            Self::LogOdds => score < f64::INFINITY,
+            Self::Given => !score.is_nan(),
         }
     }
 
@@ -65,8 +106,9 @@ impl Corridor {
         Self { lower: [f64::NAN, 0.0, 0.0, 0.0], upper: [f64::NAN, 0.0, 0.0, 0.0] };
 
     /// Each span's corridor, with the score at which it starts.
-    pub fn all(bounds: &Bounds, scale: ScoreScale) -> Vec<(f64, Self)> {
-        let spans: Vec<Span> = bounds.spans().collect();
+    pub fn all(bounds: &Bounds, scale: ScoreScale, gaps: f64) -> Vec<(f64, Self)> {
+        let mut spans: Vec<Span> = bounds.spans().collect();
+        widen(&mut spans, (0.0, 1.0), gaps);
         let ends = |at: usize| {
             [spans[at].from, spans.get(at + 1).map_or(f64::INFINITY, |next| next.from)]
                 .map(|score| scale.position(score))
@@ -93,24 +135,30 @@ impl Corridor {
         spans.iter().enumerate().map(corridor).collect()
     }
 
-    /// The bounds and the estimate, where the guide gives `guide_value`.
+    /// The estimate, where the guide gives `guide_value`.
     #[inline(always)]
-    fn at(self, position: f64, guide_value: f64) -> [f64; 3] {
+    fn at(self, position: f64, guide_value: f64) -> f64 {
         let lower = self.lower[0] + ramp_height(self.lower, position);
         let upper = self.upper[0] - ramp_height(self.upper, position);
-        let value = within(held(guide_value, lower, upper, false), self.lower[0], self.upper[0]);
-        [self.lower[0], self.upper[0], value]
+        within(held(guide_value, lower, upper, false), self.lower[0], self.upper[0])
     }
 
-    /// Writes each row's bounds, and turns the guide's `values` into estimates.
+    /// Turns the guide's `values` into estimates. `trust` is that of a row at its score.
     #[inline(always)]
     pub fn hold(
         simd: impl Simd,
         found: &[&Self; BLOCK],
         scale: ScoreScale,
-        scores: &[f64],
-        [lowers, uppers, values]: [&mut [f64]; 3],
+        (scores, values): (&[f64], &mut [f64]),
+        trust: impl Fn(usize, f64) -> f64,
     ) {
+        let estimate = identity(
+            #[inline(always)]
+            |corridor: Self, row: usize, score: f64, value: f64| {
+                let trust = trust(row, score);
+                trust * corridor.at(scale.position(score), value) + (1.0 - trust) * value
+            },
+        );
         let (eights, rest) = scores.as_chunks::<8>();
         for (eight, (found, scores)) in found.as_chunks::<8>().0.iter().zip(eights).enumerate() {
             let [a, b, c, d] = simd.transpose(std::array::from_fn(|at| &found[at].lower));
@@ -121,15 +169,12 @@ impl Corridor {
                     lower: [a[at], b[at], c[at], d[at]],
                     upper: [e[at], f[at], g[at], h[at]],
                 };
-                own[at] = corridor.at(scale.position(scores[at]), own[at])[2];
+                own[at] = estimate(corridor, 8 * eight + at, scores[at], own[at]);
             }
-            for (column, own) in [(&mut *lowers, a), (uppers, e), (values, own)] {
-                column.as_chunks_mut().0[eight] = own;
-            }
+            values.as_chunks_mut().0[eight] = own;
         }
         for row in scores.len() - rest.len()..scores.len() {
-            [lowers[row], uppers[row], values[row]] =
-                found[row].at(scale.position(scores[row]), values[row]);
+            values[row] = estimate(*found[row], row, scores[row], values[row]);
         }
     }
 }

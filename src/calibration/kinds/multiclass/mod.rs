@@ -5,5 +5,6 @@ mod corridor;
 pub mod one_vs_one;
 pub mod one_vs_rest;
 mod rule;
+mod trust;
 
 pub use body::ENDLESS_LOGITS;

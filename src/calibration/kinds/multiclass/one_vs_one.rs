@@ -25,6 +25,8 @@ use crate::calibration::{Error, Result};
 
 /// The number of tables grows with the square of this.
 const MAX_CLASSES: usize = 1000;
+/// With more classes, a pair has too few rows to improve the guide, and the pairs take long to read.
+const MAX_HELD_CLASSES: usize = 32;
 
 /// Many tables do not stay in cache, so each serves this many rows before the next is read.
 const ROWS_PER_TABLE: usize = 8 * BLOCK;
@@ -72,7 +74,8 @@ fn check(classes: usize) -> Result<()> {
 }
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
-    let body = Body::fit(rows, options, |rows| tables(rows, options))?;
+    let trust = f64::from(rows.scores.len() <= MAX_HELD_CLASSES);
+    let body = Body::fit(rows, options, |rows| tables(rows, options), |_, _| trust)?;
     Ok(Some(Fitted {
         summary: body.summary(rows, "pairs"),
         map: Box::new(OneVsOne(body)),

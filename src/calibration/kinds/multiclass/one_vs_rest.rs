@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
 use super::corridor::ScoreScale;
 use super::rule::{ClassTables, Lookups, Operand};
+use super::trust;
 use crate::calibration::Result;
-use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::guide::{ClassSample, Guide};
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::logistic;
@@ -50,12 +51,19 @@ pub static KIND: Kind = Kind {
 struct OneVsRest(Body);
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
-    let body = Body::fit(rows, options, |rows| tables(rows, options))?;
+    let body = Body::fit(rows, options, |rows| tables(rows, options), trust)?;
     Ok(Some(Fitted {
         summary: body.summary(rows, "classes"),
         map: Box::new(OneVsRest(body)),
         scores: Histogram::of_top_scores(rows),
     }))
+}
+
+fn trust(body: &Body, sample: &ClassSample) -> f64 {
+    match body.mask_depth {
+        Some(_) => trust::chosen(body, sample, &log_odds(&sample.columns()), ScoreScale::LogOdds),
+        None => trust::chosen(body, sample, &sample.scores, ScoreScale::Given),
+    }
 }
 
 fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
@@ -74,8 +82,7 @@ fn log_odds(logits: &[&[f64]]) -> Vec<Vec<f64>> {
     let mut shares = vec![0.0; logits.len()];
     for row in 0..logits[0].len() {
         let values = || logits.iter().map(|column| column[row]).enumerate();
-        let (best, top) =
-            values().fold((0, f64::NEG_INFINITY), |a, b| if b.1 > a.1 { b } else { a });
+        let (best, top) = values().fold((0, logits[0][row]), |a, b| if b.1 > a.1 { b } else { a });
         let second = values()
             .filter(|&(class, _)| class != best)
             .map(|(_, logit)| logit)

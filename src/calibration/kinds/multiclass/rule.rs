@@ -1,12 +1,14 @@
 //! What the multiclass rules share: the lookups of a block of rows, by fold and table.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use super::body::Body;
-use super::corridor::{Corridor, ScoreScale};
+use super::corridor::{Corridor, ScoreScale, Trust};
 use super::one_vs_one::to_pair_scores;
 use crate::calibration::fit::guide::Scaling;
 use crate::calibration::fit::mask::unmasked;
+use crate::calibration::fit::steps::Bounds;
 use crate::calibration::lookup::{Arena, BLOCK, Table, with_simd};
 use crate::calibration::predict::entry::{self, Entry};
 use crate::calibration::predict::{Batch, Columns, Compiled, Merge, Models, Setup, Task, Written};
@@ -16,8 +18,12 @@ const LANES: usize = 32;
 /// It has corridors and their guide for the smooth estimate, or entries for a published merger.
 #[derive(Debug)]
 pub struct ClassTables {
+    /// If the guide is not held at all, one open corridor serves for every table.
     corridors: Box<[Table<Corridor>]>,
     guide: Option<Scaling>,
+    trust: Trust,
+    /// For the `details` of the smooth estimate.
+    exact: Vec<Bounds>,
     entries: Box<[Table<Entry>]>,
     scale: ScoreScale,
     mask_depth: f64,
@@ -27,15 +33,19 @@ impl ClassTables {
     /// `scale` is that of the tables' scores, unless they come from logits.
     pub fn new(body: Body, scale: ScoreScale, setup: Setup) -> Self {
         let scale = if body.mask_depth.is_some() { ScoreScale::LogOdds } else { scale };
+        let (trust, gaps) = (body.trust(scale), body.holding.gaps);
         let guide = body.scaling.filter(|_| setup.merge == Merge::Smooth);
-        let tables = |guided: bool| body.tables.iter().filter(move |_| guided);
-        let corridors = |bounds| Table::new(Corridor::all(bounds, scale), Corridor::NAN);
+        let (exact, merged) =
+            if guide.is_some() { (body.tables, Vec::new()) } else { (Vec::new(), body.tables) };
+        let corridors = |bounds| Table::new(Corridor::all(bounds, scale, gaps), Corridor::NAN);
+        let open = [Bounds::unknown()];
+        let held = if trust.share > 0.0 { &exact[..] } else { &open };
         Self {
-            corridors: tables(guide.is_some()).map(corridors).collect(),
-            entries: tables(guide.is_none())
-                .map(|own| entry::merged(own, (0.0, 1.0), setup))
-                .collect(),
+            corridors: held.iter().map(corridors).collect(),
+            entries: merged.iter().map(|bounds| entry::merged(bounds, (0.0, 1.0), setup)).collect(),
             guide,
+            trust,
+            exact,
             scale,
             mask_depth: body.mask_depth.unwrap_or(f64::MAX),
         }
@@ -44,7 +54,11 @@ impl ClassTables {
 
 impl Compiled for ClassTables {
     fn size(&self) -> usize {
-        self.corridors.iter().map(Table::size).chain(self.entries.iter().map(Table::size)).sum()
+        let tables =
+            self.corridors.iter().map(Table::size).chain(self.entries.iter().map(Table::size));
+        let steps =
+            |bounds: &Bounds| size_of_val(&bounds.lower.0[..]) + size_of_val(&bounds.upper.0[..]);
+        tables.chain(self.exact.iter().map(steps)).sum()
     }
 
     fn move_to(&mut self, arena: &mut Arena) {
@@ -129,6 +143,14 @@ impl Lookups<'_> {
         combine: Combine,
     ) -> Written<'a> {
         let folds = self.task.folds;
+        let is_held = |models: &Models<ClassTables>| match models {
+            Models::Shared(model) => model.trust.share > 0.0,
+            Models::PerRow(models) => models.iter().any(|model| model.trust.share > 0.0),
+        };
+        let (block, combine) = match !is_guided(self.task) || self.models.iter().any(is_held) {
+            true => (block, combine),
+            false => (BLOCK, guide_alone as Combine),
+        };
         self.make_room(block);
         columns.in_zeroed_blocks(block, |rows, out| {
             if !is_guided(self.task) || folds == 1 {
@@ -150,8 +172,23 @@ impl Lookups<'_> {
 
     pub fn details<'a>(mut self, columns: Columns<'a>, operands: &[Operand]) -> Written<'a> {
         self.make_room(BLOCK);
-        self.task.write_details(columns, |rows, fold, table, found| {
-            self.look_up(rows, fold, (table, operands[table]), found);
+        self.task.write_details(columns, identity, |rows, fold, table, [lower, upper, value]| {
+            self.look_up(rows.clone(), fold, (table, operands[table]), [lower, upper, value]);
+            if is_guided(self.task) {
+                let (models, task) = (self.models[fold].slice(rows.clone()), self.task);
+                let scores = table_scores(
+                    task,
+                    &self.keys[fold * task.columns..],
+                    rows,
+                    operands[table],
+                    &mut self.pair_scores,
+                );
+                for (row, &score) in scores.iter().enumerate() {
+                    let exact = &models.at(row).exact[table];
+                    [lower[row], upper[row]] = [&exact.lower, &exact.upper]
+                        .map(|bound| if score.is_nan() { score } else { bound.at(score) });
+                }
+            }
         })
     }
 
@@ -183,7 +220,8 @@ impl Lookups<'_> {
         self.spare = spare;
     }
 
-    /// Each row's bounds and value in one table. The tables of a fold must be taken in order.
+    /// Each row's value in one table, and under a published merger its bounds. The tables of a fold
+    /// must be taken in order.
     fn look_up(
         &mut self,
         rows: Range<usize>,
@@ -191,19 +229,14 @@ impl Lookups<'_> {
         (table, operand): (usize, Operand),
         [lower, upper, value]: [&mut [f64]; 3],
     ) {
-        let Task { backend, style, columns, .. } = *self.task;
+        let Task { backend, columns, .. } = *self.task;
         if is_guided(self.task) && table == 0 {
             self.consult_guides(rows.clone(), fold);
         }
-        let column = |class: usize| &self.keys[fold * columns + class][rows.clone()];
         let (Operand::Column(last) | Operand::Pair(_, last)) = operand;
-        let (mut scores, stream) = (column(last), column(last).as_ptr());
-        if let Operand::Pair(first, _) = operand {
-            let pairs = &mut self.pair_scores[..rows.len()];
-            pairs.copy_from_slice(column(first));
-            to_pair_scores(backend, pairs, scores, style.logits);
-            scores = pairs;
-        }
+        let keys = &self.keys[fold * columns..];
+        let stream = keys[last][rows.clone()].as_ptr();
+        let scores = table_scores(self.task, keys, rows.clone(), operand, &mut self.pair_scores);
         let models = self.models[fold].slice(rows.clone());
         if !is_guided(self.task) {
             let pick = pick(move |own| &own.entries[table]);
@@ -217,52 +250,86 @@ impl Lookups<'_> {
             backend.run(|| zip_with(value, other, |event, other| event / (event + other)));
         }
         let (mut found, scale) = ([&Corridor::NAN; BLOCK], models.at(0).scale);
-        models.find(backend, pick(move |own| &own.corridors[table]), (scores, stream), &mut found);
-        with_simd!(backend, |simd| Corridor::hold(
-            simd,
-            &found,
-            scale,
-            scores,
-            [lower, upper, value]
-        ));
+        let corridor = pick(move |own| &own.corridors[table.min(own.corridors.len() - 1)]);
+        models.find(backend, corridor, (scores, stream), &mut found);
+        match models {
+            Models::Shared(&ClassTables { trust, .. }) => with_simd!(backend, |simd| {
+                Corridor::hold(simd, &found, scale, (scores, value), move |_, score| {
+                    trust.at(score)
+                })
+            }),
+            Models::PerRow(models) => with_simd!(backend, |simd| {
+                Corridor::hold(simd, &found, scale, (scores, value), |row, score| {
+                    models[row].trust.at(score)
+                })
+            }),
+        }
     }
 
     fn consult_guides(&mut self, rows: Range<usize>, fold: usize) {
         let scores = &self.scores[fold * self.task.columns..][..self.task.columns];
-        let (models, values) = (self.models[fold], &mut self.guide_values);
-        let first = rows.start - rows.start % values[0].len();
-        // Rows of one guide go through it together, as vectors.
-        let is_shared = matches!(models, Models::Shared(_));
-        let split = rows.start + if is_shared { rows.len() / LANES * LANES } else { 0 };
-        self.task.backend.run(
-            #[inline(always)]
-            || {
-                apply_guides::<LANES>(models, scores, rows.start..split, first, values);
-                apply_guides::<1>(models, scores, split..rows.end, first, values);
-            },
-        );
+        let first = rows.start - rows.start % self.guide_values[0].len();
+        let mut out = Vec::from_iter(self.guide_values.iter_mut().map(Vec::as_mut_slice));
+        apply_guides(self.models[fold], scores, rows, first, &mut out);
     }
 }
 
-/// Writes the guide's values of some `rows`, `N` at a time. `out` starts at the row `first`.
-#[inline(always)]
-fn apply_guides<const N: usize>(
+/// What the tables of one fold would give if none of them held its guide.
+fn guide_alone(
+    lookups: &mut Lookups,
+    rows: Range<usize>,
+    folds: Range<usize>,
+    out: &mut [&mut [f64]],
+) {
+    let (task, models) = (lookups.task, lookups.models[folds.start]);
+    let scores = &lookups.scores[folds.start * task.columns..][..task.columns];
+    apply_guides(models, scores, rows.clone(), rows.start, out);
+    // Normalising then spreads a NaN over its row.
+    let scale = models.at(0).scale;
+    for (column, scores) in out.iter_mut().zip(scores) {
+        let checked = move |value, score| if scale.accepts(score) { value } else { f64::NAN };
+        task.backend.run(|| zip_with(column, &scores[rows.clone()], checked));
+    }
+}
+
+/// Writes the guides' values of some `rows`. `out` starts at the row `first`.
+fn apply_guides(
     models: Models<ClassTables>,
     scores: &[&[f64]],
     rows: Range<usize>,
     first: usize,
-    out: &mut [Vec<f64>],
+    out: &mut [&mut [f64]],
 ) {
-    let mut both = vec![[0.0; N]; if rows.is_empty() { 0 } else { 2 * scores.len() }];
-    for row in rows.step_by(N) {
-        let (values, scratch) = both.split_at_mut(scores.len());
-        values.iter_mut().zip(scores).for_each(|(own, all)| own.copy_from_slice(&all[row..][..N]));
-        if let Some(guide) = &models.at(row).guide {
-            guide.apply(values, scratch);
-        }
+    // Rows of one guide go through it together, as vectors.
+    let is_shared = matches!(models, Models::Shared(_));
+    let split = rows.start + if is_shared { rows.len() / LANES * LANES } else { 0 };
+    let guide = |row| models.at(row).guide.as_ref().expect("the smooth estimate has a guide");
+    Scaling::in_lanes::<LANES>(guide, scores, rows.start..split, |rows, values| {
         out.iter_mut()
-            .zip(&*values)
-            .for_each(|(all, own)| all[row - first..][..N].copy_from_slice(own));
+            .zip(values)
+            .for_each(|(all, own)| all[rows.start - first..][..LANES].copy_from_slice(own));
+    });
+    Scaling::in_lanes::<1>(guide, scores, split..rows.end, |rows, values| {
+        out.iter_mut().zip(values).for_each(|(all, own)| all[rows.start - first] = own[0]);
+    });
+}
+
+/// The scores that a table looks up, from the `keys` of its fold. A pair's are written to `room`.
+fn table_scores<'a>(
+    task: &Task,
+    keys: &[&'a [f64]],
+    rows: Range<usize>,
+    operand: Operand,
+    room: &'a mut [f64],
+) -> &'a [f64] {
+    match operand {
+        Operand::Column(class) => &keys[class][rows],
+        Operand::Pair(non_event, event) => {
+            let pairs = &mut room[..rows.len()];
+            pairs.copy_from_slice(&keys[non_event][rows.clone()]);
+            to_pair_scores(task.backend, pairs, &keys[event][rows], task.style.logits);
+            pairs
+        }
     }
 }
 
