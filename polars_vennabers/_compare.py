@@ -47,8 +47,10 @@ def compare(
         A row for each segment and `model`. `n` counts the rows that were scored, and `missing` the
         labelled rows that this model left null. Then come `log_loss`, `brier_score`, `roc_auc`,
         and the `observed`, `expected` and `p_value` of `calibration_test`. P-values are adjusted
-        over a model's segments by Holm's method. A multiclass `roc_auc` is the mean over classes. A
-        regression has `rmse` and `mae` in place of the two losses and `roc_auc`.
+        over a model's segments by Holm's method. A multiclass `roc_auc` is the mean over classes,
+        and is followed by the favourite's `accuracy` and `top_label_error`. A regression has `rmse`,
+        `mae` and `poisson_deviance` in place of the two losses and `roc_auc`; the deviance is null
+        if an outcome or a prediction is negative.
 
     Examples
     --------
@@ -122,7 +124,16 @@ class Comparison:
 
     @property
     def measures(self) -> list[str]:
-        return ["rmse", "mae"] if self.is_regression else ["log_loss", "brier_score", "roc_auc"]
+        if self.is_regression:
+            return ["rmse", "mae", "poisson_deviance"]
+        favourite = ["accuracy", "top_label_error"] if self.is_multiclass else []
+        return ["log_loss", "brier_score", "roc_auc", *favourite]
+
+    @property
+    def is_multiclass(self) -> bool:
+        tests = (self.forecasts(m).aggregate("calibration_test") for m in self.models.values())
+        dtypes = map(self.dtype, tests)
+        return any(isinstance(own, pl.Struct) and "class" in own.to_schema() for own in dtypes)
 
     def forecasts(self, model: pl.Expr) -> Forecasts:
         return replace(self._forecasts, probability=model)

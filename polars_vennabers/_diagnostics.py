@@ -99,7 +99,8 @@ def calibration_test(
     Expr
         A struct of the `observed` and `expected` totals, the `statistic` and its `p_value`, and
         their `ratio` with its 95% limits, `ratio_low` and `ratio_high`. For multiclass, those of
-        the `class` that fits worst, with the p-value times the number of classes.
+        the `class` that fits worst, with the p-value times the number of classes. "The favourite is
+        right" counts as one more class, whose name is `"top label"`.
 
     Examples
     --------
@@ -156,11 +157,13 @@ def calibration_error(
     count: Column | None = None,
     bins: Bins = 10,
     strategy: Strategy = "uniform",
+    top_label: bool = False,
 ) -> pl.Expr:
     """Compute the count-weighted mean gap between probability and event rate.
 
     Takes the arguments of `reliability`, whose table it sums up. For multiclass, this is the mean
-    over classes.
+    over classes, which is tiny if they are many. With `top_label`, it is the gap between the
+    probability of each row's favourite class and how often the favourite is right.
 
     Examples
     --------
@@ -169,7 +172,8 @@ def calibration_error(
     0.25
     """
     rows = Forecasts(probability, label, event, classes, weight, count)
-    return rows.aggregate("calibration_error", bins=_options.binning(bins, strategy))
+    binning, top_label = _options.binning(bins, strategy), _options.flag("top_label", top_label)
+    return rows.aggregate("calibration_error", bins=binning, top_label=top_label)
 
 
 def reliability(

@@ -3,7 +3,7 @@
 import enum
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timezone
 from decimal import Decimal
 from itertools import pairwise
@@ -88,6 +88,12 @@ def event(value: object) -> str | None:
 
 
 def classes(values: Iterable[Any] | None) -> list[str] | None:
+    if isinstance(values, Mapping):
+        raise TypeError(
+            "`classes` is a mapping, whose keys need not be in the order of the scores; give a "
+            "list, such as `sorted(label2id, key=label2id.get)` or "
+            "`[id2label[at] for at in sorted(id2label)]`"
+        )
     return None if values is None else names("classes", values)
 
 

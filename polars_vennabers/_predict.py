@@ -171,8 +171,8 @@ def steps(calibrator: Calibrators) -> pl.Expr:
 def most_likely(result: Column, *, classes: Sequence[Label] | None = None) -> pl.Expr:
     """Give the most probable class of a multiclass result, as an Enum.
 
-    The first class wins a tie. A null or NaN result gives null. If numbers were added to the
-    result, name the fields that are `classes`.
+    The first class wins a tie. A null or NaN result gives null. `classes` names the
+    positions of an Array or List, or the fields that are classes if numbers were added to a result.
 
     Examples
     --------

@@ -54,10 +54,8 @@ def over_time(
     start = times.expr.dt.truncate(times.period(every))
     options = {"weight": weight, "count": count, "cluster": cluster}
     curves = Curves(frame, probability, label, by, start, event=event, task=task, **options)
-    for name, model in curves.models.items():
-        test = curves.dtype(curves.forecasts(model).aggregate("calibration_test"))
-        if isinstance(test, pl.Struct) and "class" in test.to_schema():
-            raise TypeError(f"{name!r} is multiclass; give one class, and whether it is the label")
+    if curves.is_multiclass:
+        raise TypeError("`probability` is multiclass; give one class, and whether it is the label")
     if (points := curves.rows.n_unique(list(curves.keys)) * len(curves.models)) > _layout.MAX_ROWS:
         raise ValueError(
             f"the chart would have {points:,} points, and can have {_layout.MAX_ROWS:,}; "

@@ -4,6 +4,7 @@ mod auc;
 pub mod bands;
 pub mod corp;
 pub mod coverage;
+pub mod favourite;
 pub mod kuiper;
 mod label_weights;
 pub mod limits;

@@ -1,14 +1,38 @@
 //! The measures of one model in `compare`.
 
 use super::kuiper::{self, Test};
+use super::reliability::{self, Binning, mean_gap};
 use crate::calibration::float::log;
+use crate::calibration::mass::FixedPoint;
 use crate::calibration::sums::{Predictions, Row};
+use crate::calibration::width::Width;
 
 pub struct Report {
     pub test: Test,
     /// The log loss and Brier score, or the root mean squared and the mean absolute error.
     pub losses: [f64; 2],
+    /// Under the ROC curve.
     pub area: Option<f64>,
+    pub poisson_deviance: Option<f64>,
+}
+
+/// The measures of "the favourite is right".
+#[derive(Clone, Copy)]
+pub struct FavouriteReport {
+    pub test: Test,
+    pub accuracy: f64,
+    /// In ten bins of equal width, as `calibration_error` gives it by default.
+    pub error: f64,
+}
+
+pub fn of_favourites(rows: Predictions<bool>, width: Width) -> FavouriteReport {
+    let [weight, right] = rows.sums(|row| [row.weight, row.weight * row.outcome]);
+    let bins = reliability::of_events(rows, width, &Binning::Uniform(10), None);
+    FavouriteReport {
+        test: kuiper::of_events(rows),
+        accuracy: right / weight,
+        error: mean_gap(&bins),
+    }
 }
 
 /// If the rows are one class against the rest, the losses are that class's part of the whole.
@@ -23,7 +47,7 @@ pub fn of_events(rows: Predictions<bool>, is_class: bool) -> Report {
         },
     );
     let (test, area) = kuiper::with_area::<true>(rows);
-    Report { test, losses: [log_loss / weight, brier / weight], area }
+    Report { test, losses: [log_loss / weight, brier / weight], area, poisson_deviance: None }
 }
 
 pub fn of_amounts(rows: Predictions<f64>) -> Report {
@@ -34,5 +58,27 @@ pub fn of_amounts(rows: Predictions<f64>) -> Report {
         [weight, weight * error * error, weight * error]
     });
     let losses = [(squares / weight).sqrt(), sizes / weight].map(|loss| scale.undo(loss));
-    Report { test: kuiper::of_amounts(rows), losses, area: None }
+    Report {
+        test: kuiper::of_amounts(rows),
+        losses,
+        area: None,
+        poisson_deviance: poisson_deviance(rows, scale),
+    }
+}
+
+/// The mean of `2 (y log(y / p) - y + p)`, unless a prediction `p` or an outcome `y` is negative.
+fn poisson_deviance(rows: Predictions<f64>, scale: FixedPoint) -> Option<f64> {
+    let [weight, deviance, negatives] = rows.sums(
+        #[inline(always)]
+        move |row| {
+            let Row { prediction: p, outcome: y, weight } = row.scaled(scale);
+            let surprise = if y > 0.0 { y * log(y / p.abs()) } else { 0.0 };
+            [
+                weight,
+                weight * 2.0 * (surprise - y + p),
+                f64::from(row.prediction.min(row.outcome) < 0.0),
+            ]
+        },
+    );
+    (negatives == 0.0).then(|| scale.undo(deviance / weight).max(0.0))
 }

@@ -14,7 +14,7 @@ use crate::plugin::input::lengths::common_len;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::sample::{Inputs, Sample};
 use crate::plugin::input::scores::{self, Ragged};
-use crate::plugin::input::{labels, values};
+use crate::plugin::input::{labels, probabilities, values};
 
 fn fit_field(inputs: &[Field], request: FitRequest) -> PolarsResult<Field> {
     let (Template { signature, .. }, _) = request.prepare(&inner(inputs))?;
@@ -37,12 +37,16 @@ pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Ser
         true => scores::class_columns(&groups.score, &signature.classes, Ragged::Refuse)?,
         false => vec![groups.score.clone()],
     };
+    let name = groups.score.name().clone();
     let mut sample = groups.sample_of("score", columns)?;
     sample.refuse_false_ties()?;
     if let Some(Refusal { is_bad, what, fix }) = (signature.kind.refuses)(&request.fit) {
         for column in &sample.floats {
             values::refuse("score", column, what, is_bad, fix)?;
         }
+    }
+    if request.fit.logits {
+        probabilities::refuse_as_logits(&name, &sample.floats)?;
     }
     if request.fit.descending {
         sample.negate();

@@ -35,7 +35,7 @@ pub fn check_classes(name: &str, columns: &mut [Float64Chunked]) -> PolarsResult
             (*least, *sum) = (*least + (p - TWO_DECIMALS).max(0.0), *sum + p);
         }
     }
-    let lowest = 1.0 - HALF_PRECISION - TWO_DECIMALS * columns.len() as f64;
+    let lowest = least_sum(columns.len());
     let mut bad = sums.iter().filter(|&&(least, sum)| least > 1.0 + HALF_PRECISION || sum < lowest);
     if let Some((_, sum)) = bad.next() {
         polars_bail!(
@@ -46,4 +46,28 @@ pub fn check_classes(name: &str, columns: &mut [Float64Chunked]) -> PolarsResult
         );
     }
     check(columns, false)
+}
+
+/// The least that the rounded probabilities of so many classes sum to.
+fn least_sum(classes: usize) -> f64 {
+    1.0 - HALF_PRECISION - TWO_DECIMALS * classes as f64
+}
+
+/// Refuses logits of which every row is probabilities: all of them, or the top few with zeros.
+pub fn refuse_as_logits(name: &str, columns: &[Float64Chunked]) -> PolarsResult<()> {
+    let columns = Vec::from_iter(columns.iter().map(scores::values));
+    let are_probabilities = |row: usize| {
+        let values = || columns.iter().map(|column| column[row]);
+        let least: f64 = values().map(|p| (p - TWO_DECIMALS).max(0.0)).sum();
+        let is_whole =
+            values().sum::<f64>() >= least_sum(columns.len()) || values().any(|p| p == 0.0);
+        values().all(|p| p >= 0.0) && least <= 1.0 + HALF_PRECISION && is_whole
+    };
+    let is_empty = columns.iter().all(|column| column.iter().all(|&p| p == 0.0));
+    polars_ensure!(
+        is_empty || !(0..columns[0].len()).all(are_probabilities),
+        ComputeError: "`logits=True`, but every row of {name:?} holds probabilities, which a softmax \
+        would flatten; leave out `logits`, or pass the outputs from before the softmax"
+    );
+    Ok(())
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::kinds::Meaning;
+use crate::calibration::metrics::favourite;
 use crate::calibration::sums::Predictions;
 use crate::calibration::width::Width;
 use crate::plugin::input::clusters::{self, ClusterIds};
@@ -167,6 +168,26 @@ impl Forecasts {
         f: impl Fn(Predictions<bool>, Width, Interrupt) -> T + Sync,
     ) -> PolarsResult<ByGroup<T>> {
         self.map_either(f, |_, _, _| unreachable!("a regression was refused"))
+    }
+
+    /// For each group with rows, `f` of the binary problem "the favourite is right".
+    pub fn map_favourites<T: Send>(
+        &self,
+        f: impl Fn(Predictions<bool>, Width) -> T + Sync,
+    ) -> PolarsResult<Vec<Option<T>>> {
+        let Self { sample, .. } = self;
+        let ids = sample.cluster.as_ref().map(ClusterIds::of).transpose()?;
+        sample.map_groups(|_, group, _| {
+            let (values, weights) = (sample.scores(&group), sample.weights(&group));
+            let clusters = ids.as_ref().map(|ids| ids.clusters(group.clone()));
+            let (tops, are_right) = match &self.labels {
+                Labels::Binary(labels) => favourite::of_events(values[0], &labels.events[group]),
+                Labels::Classes(labels) => favourite::of_classes(&values, &labels[group]),
+                Labels::Amounts(_) => unreachable!("a regression was refused"),
+            };
+            let rows = Predictions::new(&tops, &are_right, weights, clusters.as_ref());
+            Ok(Some(f(rows, sample.widths[0])))
+        })
     }
 
     pub fn map_either<T: Send>(

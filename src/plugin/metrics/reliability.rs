@@ -55,15 +55,26 @@ fn reliability(inputs: &[Series], kwargs: BinOptions) -> PolarsResult<Series> {
     table::column(&field, &forecasts.classes, &groups, value)
 }
 
-fn calibration_error_field(inputs: &[Field], options: BinOptions) -> PolarsResult<Field> {
+#[derive(Deserialize)]
+struct ErrorOptions {
+    bins: Binning,
+    top_label: bool,
+    common: Common,
+}
+
+fn calibration_error_field(inputs: &[Field], options: ErrorOptions) -> PolarsResult<Field> {
     options.common.target_of_groups(inputs)?;
     Ok(Field::new(inputs[0].name.clone(), DataType::Float64))
 }
 
 #[polars_expr(output_type_func_with_kwargs=calibration_error_field)]
-fn calibration_error(inputs: &[Series], kwargs: BinOptions) -> PolarsResult<Series> {
-    let groups = Forecasts::of_groups(inputs, &kwargs.common)?
-        .map(|rows, width, _| of_events(rows, width, &kwargs.bins, None))?;
+fn calibration_error(inputs: &[Series], kwargs: ErrorOptions) -> PolarsResult<Series> {
+    let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
+    let groups = match kwargs.top_label {
+        true => forecasts
+            .map_favourites(|rows, width| vec![of_events(rows, width, &kwargs.bins, None)])?,
+        false => forecasts.map(|rows, width, _| of_events(rows, width, &kwargs.bins, None))?,
+    };
     let errors = groups.into_iter().map(|classes| Some(mean_gap(&classes?.concat())));
     Ok(errors.collect::<Series>().with_name(inputs[0].name().clone()))
 }

@@ -16,8 +16,19 @@ const TEST: [&str; 7] =
 const LINE: [&str; 6] =
     ["intercept", "intercept_low", "intercept_high", "slope", "slope_low", "slope_high"];
 
-const REPORT: [&str; 6] =
-    ["first_loss", "second_loss", "roc_auc", "observed", "expected", "p_value"];
+const REPORT: [&str; 9] = [
+    "first_loss",
+    "second_loss",
+    "roc_auc",
+    "poisson_deviance",
+    "accuracy",
+    "top_label_error",
+    "observed",
+    "expected",
+    "p_value",
+];
+/// The `class` of the test that takes "the favourite is right" as one more class.
+const FAVOURITE: &str = "top label";
 
 #[derive(Deserialize)]
 struct VerdictOptions {
@@ -38,8 +49,16 @@ fn test_field(inputs: &[Field], options: VerdictOptions) -> PolarsResult<Field> 
 #[polars_expr(output_type_func_with_kwargs=test_field)]
 fn calibration_test(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
-    let groups = forecasts
+    let mut groups = forecasts
         .map_either(|rows, _, _| kuiper::of_events(rows), |rows, _, _| kuiper::of_amounts(rows))?;
+    if !forecasts.classes.is_empty() {
+        let favourites = forecasts.map_favourites(|rows, _| kuiper::of_events(rows))?;
+        groups
+            .iter_mut()
+            .flatten()
+            .zip(favourites.into_iter().flatten())
+            .for_each(|(tests, test)| tests.push(test));
+    }
     let worst: Vec<_> = groups.iter().map(|tests| Test::of_classes(tests.as_deref()?)).collect();
     let values = |(_, test): (usize, Test)| {
         let [ratio, low, high] = with_limits(test.ratio);
@@ -48,7 +67,8 @@ fn calibration_test(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<S
     };
     let mut fields = float_columns(TEST, worst.iter().map(|&worst| worst.map(values)));
     if !forecasts.classes.is_empty() {
-        let names = worst.iter().map(|&worst| Some(forecasts.classes[worst?.0].as_str()));
+        let name = |class: usize| forecasts.classes.get(class).map_or(FAVOURITE, String::as_str);
+        let names = worst.iter().map(|&worst| Some(name(worst?.0)));
         fields.push(names.collect::<StringChunked>().with_name("class".into()).into_series());
     }
     nullable_struct(inputs[0].name(), &fields, worst.iter().map(Option::is_some))
@@ -94,13 +114,20 @@ fn report(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
         |rows, _, _| measures::of_events(rows, is_class),
         |rows, _, _| measures::of_amounts(rows),
     )?;
+    let favourites = is_class.then(|| forecasts.map_favourites(measures::of_favourites));
+    let mut favourites = favourites.transpose()?.into_iter().flatten();
     let values = |classes: Option<Vec<measures::Report>>| {
+        let favourite = favourites.next().flatten();
         let classes = classes?;
-        let (_, test) = Test::of_classes(&Vec::from_iter(classes.iter().map(|own| own.test)))?;
+        let tests = classes.iter().map(|class| class.test).chain(favourite.map(|found| found.test));
+        let (_, test) = Test::of_classes(&Vec::from_iter(tests))?;
         let [first, second] = [0, 1].map(|at| Some(classes.iter().map(|own| own.losses[at]).sum()));
         let areas: Vec<f64> = classes.iter().filter_map(|own| own.area).collect();
         let area = (!areas.is_empty()).then(|| areas.iter().sum::<f64>() / areas.len() as f64);
-        Some([first, second, area, Some(test.observed), Some(test.expected), Some(test.p_value)])
+        let (accuracy, error) = favourite.map(|found| (found.accuracy, found.error)).unzip();
+        let [observed, expected, p_value] = [test.observed, test.expected, test.p_value].map(Some);
+        let deviance = classes[0].poisson_deviance;
+        Some([first, second, area, deviance, accuracy, error, observed, expected, p_value])
     };
     struct_of(inputs[0].name(), &float_columns(REPORT, groups.into_iter().map(values)))
 }

@@ -4,8 +4,9 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
+use crate::plugin::input::names;
 use crate::plugin::input::results::Content;
-use crate::plugin::input::{names, scores};
+use crate::plugin::input::scores::{self, Ragged};
 use crate::plugin::output::enum_of;
 
 #[derive(Deserialize)]
@@ -14,9 +15,7 @@ struct ClassOptions {
 }
 
 fn classes(result: &Field, given: Option<&[String]>) -> PolarsResult<Vec<String>> {
-    let Content::Multiclass(fields) =
-        (if result.dtype.is_struct() { Content::of(result, given)? } else { Content::Plain })
-    else {
+    let Content::Multiclass(fields) = Content::of(result, given)? else {
         polars_bail!(
             SchemaMismatch: "`most_likely` needs a multiclass result, with a field for each class, \
             but {:?} has dtype {:?}; compare a binary probability with a threshold instead",
@@ -40,8 +39,8 @@ fn most_likely(inputs: &[Series], kwargs: ClassOptions) -> PolarsResult<Series> 
     // The best probability so far and its class, or none once a null or NaN has been seen.
     let mut best = vec![Some((f64::NEG_INFINITY, 0u32)); inputs[0].len()];
     let mut sums = vec![0.0; inputs[0].len()];
-    for (class, name) in (0..).zip(&classes) {
-        let column = scores::to_floats(&inputs[0].struct_()?.field_by_name(name)?)?;
+    for (class, column) in (0..).zip(scores::class_columns(&inputs[0], &classes, Ragged::Null)?) {
+        let (name, column) = (column.name(), scores::to_floats(&column)?);
         for ((best, sum), value) in best.iter_mut().zip(&mut sums).zip(column.iter()) {
             let both = best.zip(value.filter(|value| !value.is_nan()));
             let wins = both.is_some_and(|(best, value)| value > best.0);
