@@ -1,7 +1,6 @@
 //! Fits the guide for several classes: first its temperature, and then its corrections.
 
 use std::f64::consts::LN_2;
-use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -15,9 +14,7 @@ use crate::calibration::fit::mask;
 use crate::calibration::float::{exp, log, max};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::lookup::Backend;
-use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::ClassRows;
-use crate::calibration::sums::in_chunks;
 
 const HIGHEST_FLOOR: f64 = 1e6;
 /// How many rows go through the arithmetic together. Sums depend on it.
@@ -57,7 +54,12 @@ impl Scaling {
             let unmasked = depths.filter(|&depth| depth <= scaling.temperature.mask_depth);
             scaling.temperature.floor = (unmasked.fold(0.0, max) + LN_2).min(HIGHEST_FLOOR);
         }
-        let prior = if parent.is_some() { prior::NEAR_POOLED } else { prior::NEAR_SCORES };
+        let prior = match parent {
+            Some(_) => {
+                Deviations { bias: scaling.bias_deviation(rows, effective), ..prior::NEAR_POOLED }
+            }
+            None => prior::NEAR_SCORES,
+        };
         let biases = problem.fit_temperature(&mut scaling, &prior);
         problem.update(
             #[inline(always)]
@@ -68,72 +70,6 @@ impl Scaling {
             scaling.balance(rows, sample, prior.bias, interrupt);
         }
         scaling
-    }
-
-    /// A sample has few rows of each class, so this moves the biases by the totals of all `rows`.
-    fn balance(
-        &mut self,
-        rows: ClassRows,
-        sample: &ClassSample,
-        deviation: f64,
-        interrupt: Interrupt,
-    ) {
-        const PASSES: usize = 3;
-        /// A pass leaves a small part of what it moves.
-        const SETTLED: f64 = 0.1;
-        let width = self.corrections.len() / rows.scores.len();
-        for _ in (0..PASSES).take_while(|_| !interrupt.is_requested()) {
-            let mut largest = 0f64;
-            for (class, [observed, expected, squares]) in self.totals(rows).into_iter().enumerate()
-            {
-                // The expected total grows with this power of the class's odds.
-                let (power, members) = (1.0 - squares / expected, sample.members[class]);
-                let step = log(observed / expected) * members
-                    / (members * power + 1.0 / (deviation * deviation));
-                let step = if step.is_finite() { step.clamp(-1.0, 1.0) } else { 0.0 };
-                self.corrections[class * width] += step;
-                largest = largest.max(step.abs());
-            }
-            if largest < SETTLED {
-                break;
-            }
-        }
-    }
-
-    /// For each class, the weighted sums of its labels, its probabilities and their squares. They
-    /// are added as whole numbers, so the order of the rows does not matter.
-    fn totals(&self, rows: ClassRows) -> Vec<[f64; 3]> {
-        const ONE: f64 = (1u64 << 40) as f64;
-        let (classes, weights) = (rows.scores.len(), rows.weights);
-        let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, max));
-        let of_chunk = |chunk: Range<usize>| {
-            let mut sums = vec![[0i128; 3]; classes];
-            Self::in_lanes(
-                |_| self,
-                rows.scores,
-                chunk,
-                |own, chances: &[Lane]| {
-                    for (lane, row) in own.enumerate() {
-                        let weight = ONE * (weights.weight(row) / heaviest);
-                        let count = to_fixed(weights.count(row)) >> 44;
-                        let whole = |value: f64| count * i128::from((weight * value) as i64);
-                        sums[rows.labels[row] as usize][0] += whole(1.0);
-                        for (sums, chance) in sums.iter_mut().zip(chances) {
-                            sums[1] += whole(chance[lane]);
-                            sums[2] += whole(chance[lane] * chance[lane]);
-                        }
-                    }
-                },
-            );
-            sums
-        };
-        let join = |mut sums: Vec<[i128; 3]>, other: Vec<[i128; 3]>| {
-            let pairs = sums.as_flattened_mut().iter_mut().zip(other.as_flattened());
-            pairs.for_each(|(sum, other)| *sum += other);
-            sums
-        };
-        let sums = in_chunks(rows.labels.len(), of_chunk, join);
-        sums.into_iter().map(|sums| sums.map(|sum| sum as f64)).collect()
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod average;
 mod axis;
+mod class_totals;
 mod classes;
 mod events;
 mod factor;

@@ -141,15 +141,19 @@ pub mod classes {
     };
     pub const NEAR_POOLED: Deviations = Deviations {
         log_slope: 0.1,
-        bend: 0.03,
+        bend: 0.1,
         mask_share: 0.05,
         mask_lift: 0.2,
-        bias: 0.3,
+        bias: 0.15,
         own_factor: 0.03,
         other_factors: 0.05,
     };
-    /// The gaps that widen each table's bounds, in a fit that is no segment.
+    /// The deviations that a segment's biases may have, with their prior odds.
+    pub const SEGMENT_BIASES: [(f64, f64); 4] = [(0.03, 8.0), (0.1, 4.0), (0.3, 0.5), (0.8, 0.1)];
+    /// The gaps that widen each table's bounds. Only the bounds can mend a guide of the wrong shape,
+    /// which a segment inherits too, so its own are not much wider.
     pub const GAPS: f64 = 1.0;
+    pub const SEGMENT_GAPS: f64 = 1.5;
     /// From so many rows on, and up to so many classes, each class is corrected by all the others.
     pub const MATRIX_ROWS: f64 = 500.0;
     pub const MATRIX_CLASSES: usize = 32;

@@ -3,9 +3,9 @@
 use super::corridor::{Holding, ScoreScale, Trust};
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::direction::{self, Subject};
-use crate::calibration::fit::guide::{ClassSample, Guide, PIECES, Scaling, Temperature, priors};
+use crate::calibration::fit::guide::priors::classes::{GAPS, SEGMENT_GAPS};
+use crate::calibration::fit::guide::{ClassSample, Guide, PIECES, Scaling, Temperature};
 use crate::calibration::fit::mask;
-use crate::calibration::fit::path::SEGMENT_GAPS;
 use crate::calibration::fit::steps::{Bounds, Staircase, Step};
 use crate::calibration::kinds::codec::{Reader, Writer, ensure};
 use crate::calibration::kinds::{FitOptions, Folds, Meaning, Refusal, Results, Value};
@@ -79,7 +79,7 @@ impl Body {
         let rows = ClassRows { scores: scores.as_deref().unwrap_or(rows.scores), ..rows };
         let (tables, sample) = (tables(rows)?, ClassSample::draw(rows));
         let scaling = Some(Scaling::fit(rows, &sample, logits, parent, options.interrupt));
-        let gaps = if parent.is_some() { SEGMENT_GAPS } else { priors::classes::GAPS };
+        let gaps = if parent.is_some() { SEGMENT_GAPS } else { GAPS };
         let mut body = Self { tables, mask_depth, scaling, holding: Holding { gaps, trust: 1.0 } };
         body.holding.trust = trust(&body, &sample);
         Ok(body)
