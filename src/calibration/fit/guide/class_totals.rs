@@ -4,8 +4,9 @@
 //! bias, and `Σ p (1 - p)` is the curvature `h`. Under a normal prior of deviation `s`, its log
 //! evidence is about `g² / (2 (h + 1 / s²)) - log(1 + h s²) / 2`, by Laplace's approximation.
 
-use std::ops::Range;
+use rayon::prelude::*;
 
+use super::lanes::{add, product, zip};
 use super::priors::classes as prior;
 use super::sample::ClassSample;
 use super::scaling::Scaling;
@@ -13,7 +14,6 @@ use crate::calibration::float::{exp, log, max};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::ClassRows;
-use crate::calibration::sums::in_chunks;
 
 impl Scaling {
     /// How far the biases of a segment with so many `effective` rows may be from this guide's: the
@@ -49,11 +49,12 @@ impl Scaling {
         interrupt: Interrupt,
     ) {
         const PASSES: usize = 3;
-        /// A pass leaves a small part of what it moves.
-        const SETTLED: f64 = 0.1;
-        let width = self.corrections.len() / rows.scores.len();
+        /// A class's total may stay off by this share, or by its standard error.
+        const TOLERANCE: f64 = 0.01;
+        let classes = rows.scores.len();
+        let width = self.corrections.len() / classes;
         for _ in (0..PASSES).take_while(|_| !interrupt.is_requested()) {
-            let mut largest = 0f64;
+            let mut is_settled = true;
             for (class, [observed, expected, squares]) in self.totals(rows).into_iter().enumerate()
             {
                 // The expected total grows with this power of the class's odds.
@@ -62,47 +63,74 @@ impl Scaling {
                     / (members * power + 1.0 / (deviation * deviation));
                 let step = if step.is_finite() { step.clamp(-1.0, 1.0) } else { 0.0 };
                 self.corrections[class * width] += step;
-                largest = largest.max(step.abs());
+                // A step misses by its curvature, and by what it takes from the other classes.
+                let left = step.abs() * (step.abs() / 2.0 + 2.0 / classes as f64);
+                is_settled &= left < TOLERANCE.max(members.sqrt().recip());
             }
-            if largest < SETTLED {
+            if is_settled {
                 break;
             }
         }
     }
 
-    /// For each class, the weighted sums of its labels, its probabilities and their squares. They
-    /// are added as whole numbers, so the order of the rows does not matter.
+    /// For each class, the weighted sums of its labels, its probabilities and their squares. Each
+    /// term is rounded to a whole number, so the order of the rows does not matter.
     fn totals(&self, rows: ClassRows) -> Vec<[f64; 3]> {
+        const LANES: usize = 32;
+        /// Few enough terms for their sum to be exact.
+        const RUN: usize = 64 * LANES;
         const ONE: f64 = (1u64 << 40) as f64;
+        /// In fixed point, about a millionth of a row.
+        const LEAST_COUNT: i128 = 1 << 44;
+        const ROUNDER: f64 = (1u64 << 52) as f64;
         let (classes, weights) = (rows.scores.len(), rows.weights);
         let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, max));
-        let of_chunk = |chunk: Range<usize>| {
-            let mut sums = vec![[0i128; 3]; classes];
+        let whole = |a, b| zip(a, b, |a, b| a * b + ROUNDER - ROUNDER);
+        let of_run = |start: usize| {
+            let (mut sums, mut in_lanes) =
+                (vec![[0i128; 3]; classes], vec![[[0.0; LANES]; 2]; classes]);
             Self::in_lanes(
                 |_| self,
                 rows.scores,
-                chunk,
-                |own, chances: &[[f64; 16]]| {
-                    for (lane, row) in own.enumerate() {
-                        let weight = ONE * (weights.weight(row) / heaviest);
-                        let count = to_fixed(weights.count(row)) >> 44;
-                        let whole = |value: f64| count * i128::from((weight * value) as i64);
-                        sums[rows.labels[row] as usize][0] += whole(1.0);
-                        for (sums, chance) in sums.iter_mut().zip(chances) {
-                            sums[1] += whole(chance[lane]);
-                            sums[2] += whole(chance[lane] * chance[lane]);
+                start..rows.labels.len().min(start + RUN),
+                #[inline(always)]
+                |together, chances: &[[f64; LANES]]| {
+                    let (mut masses, mut counts) = ([0.0; LANES], [0; LANES]);
+                    for (lane, row) in together.enumerate() {
+                        masses[lane] = ONE * (weights.weight(row) / heaviest);
+                        counts[lane] = to_fixed(weights.count(row)) / LEAST_COUNT;
+                        sums[rows.labels[row] as usize][0] +=
+                            counts[lane] * i128::from(masses[lane] as i64);
+                    }
+                    for (class, &chances) in chances.iter().enumerate() {
+                        for (at, powers) in
+                            [chances, product(chances, chances)].into_iter().enumerate()
+                        {
+                            let terms = whole(masses, powers);
+                            if weights.counts.is_none() {
+                                add(&mut in_lanes[class][at], terms);
+                                continue;
+                            }
+                            let counted = terms
+                                .iter()
+                                .zip(counts)
+                                .map(|(&term, count)| count * i128::from(term as i64));
+                            sums[class][1 + at] += counted.sum::<i128>();
                         }
                     }
                 },
             );
+            for (sums, lanes) in sums.iter_mut().zip(in_lanes) {
+                for (sum, lanes) in sums[1..].iter_mut().zip(lanes) {
+                    *sum +=
+                        to_fixed(1.0) / LEAST_COUNT * i128::from(lanes.iter().sum::<f64>() as i64);
+                }
+            }
             sums
         };
-        let join = |mut sums: Vec<[i128; 3]>, other: Vec<[i128; 3]>| {
-            let pairs = sums.as_flattened_mut().iter_mut().zip(other.as_flattened());
-            pairs.for_each(|(sum, other)| *sum += other);
-            sums
-        };
-        let sums = in_chunks(rows.labels.len(), of_chunk, join);
-        sums.into_iter().map(|sums| sums.map(|sum| sum as f64)).collect()
+        let runs: Vec<_> =
+            (0..rows.labels.len()).into_par_iter().step_by(RUN).map(of_run).collect();
+        let total = |class: usize, at: usize| runs.iter().map(|run| run[class][at]).sum::<i128>();
+        (0..classes).map(|class| [0, 1, 2].map(|at| total(class, at) as f64)).collect()
     }
 }

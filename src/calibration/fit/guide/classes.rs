@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use rayon::prelude::*;
 
-use super::lanes::{load, softmax, update};
+use super::lanes::{add, load, product, softmax, update, zip};
 use super::minimise::{Parameter, posterior_mode};
 use super::priors::classes::{self as prior, Deviations};
 use super::sample::ClassSample;
@@ -132,8 +132,8 @@ impl<'a> Problem<'a> {
                         (chunk * CHUNK..).step_by(LANES).zip(values.chunks(classes))
                     {
                         predict(values, &mut logits);
-                        for (logits, shift) in logits.iter_mut().zip(shifts) {
-                            logits.iter_mut().for_each(|logit| *logit += shift);
+                        for (logits, &shift) in logits.iter_mut().zip(shifts) {
+                            add(logits, [shift; LANES]);
                         }
                         let rows = || (start..labels.len().min(start + LANES)).enumerate();
                         let (mut weight, mut right) = ([0.0; LANES], [0.0; LANES]);
@@ -196,25 +196,25 @@ impl<'a> Problem<'a> {
                 |depths, logits| {
                     logits.copy_from_slice(depths);
                     temperature.to_logits(logits);
-                    for (logits, bias) in logits.iter_mut().zip(biases) {
-                        logits.iter_mut().for_each(|logit| *logit += bias);
+                    for (logits, &bias) in logits.iter_mut().zip(biases) {
+                        add(logits, [bias; LANES]);
                     }
                 },
                 #[inline(always)]
                 |depths, residuals, gradient| {
                     let (own, by_bias) = gradient.split_first_chunk_mut().expect("it has room");
                     temperature.add_gradient(depths, residuals, own);
-                    for (sums, residuals) in by_bias.iter_mut().zip(residuals) {
-                        (0..LANES).for_each(|lane| sums[lane] += residuals[lane]);
+                    for (sums, &residuals) in by_bias.iter_mut().zip(residuals) {
+                        add(sums, residuals);
                     }
                 },
             );
-            // A parameter scales the slopes from its own piece on, and so the later bends too.
-            let (bends, mut later) = (temperature.bends(), 0.0);
+            // A parameter scales the slopes from its own piece on, and each slope is in two bends.
+            let mut by_parameter = 0.0;
             for piece in (0..PIECES).rev() {
-                let by_bend = gradient[piece];
-                gradient[piece] = temperature.slopes[piece] * by_bend + later;
-                later += bends[piece] * by_bend;
+                let before = if piece > 0 { gradient[piece - 1] } else { 0.0 };
+                by_parameter += temperature.slopes[piece] * (gradient[piece] - before);
+                gradient[piece] = by_parameter;
             }
             (loss, gradient)
         });
@@ -222,29 +222,43 @@ impl<'a> Problem<'a> {
         mode[OWN..].to_vec()
     }
 
+    /// Roughly the loss's second derivative by each of so many corrections.
+    fn curvatures(&self, size: usize) -> Vec<f64> {
+        let classes = self.sample.scores.len();
+        let (width, mut sums) = (size / classes, vec![[0.0; LANES]; size]);
+        let rows = self.values.chunks(classes).zip(self.sample.weights.chunks(LANES));
+        Backend::fastest().run(
+            #[inline(always)]
+            || {
+                for (logs, given) in rows {
+                    let mut weights = [0.0; LANES];
+                    weights[..given.len()].copy_from_slice(given);
+                    for (class, sums) in sums.chunks_mut(width).enumerate() {
+                        let variances = zip(
+                            weights,
+                            logs[class],
+                            #[inline(always)]
+                            |weight, log| weight * exp(log) * (1.0 - exp(log)),
+                        );
+                        add(&mut sums[0], variances);
+                        for (sums, &logs) in sums[1..].iter_mut().zip(features(logs, class, width))
+                        {
+                            add(sums, zip(variances, logs, |variance, log| variance * log * log));
+                        }
+                    }
+                }
+            },
+        );
+        sums.iter().map(|lane| lane.iter().sum()).collect()
+    }
+
     /// The search starts from the `centres` of the priors, but with these `biases`.
     fn fit_corrections(&self, centres: &[f64], biases: &[f64], prior: &Deviations) -> Vec<f64> {
         let (classes, size) = (biases.len(), centres.len());
         let width = size / classes;
-        let mut curvatures = vec![[0.0; LANES]; size];
-        for (logs, weights) in self.values.chunks(classes).zip(self.sample.weights.chunks(LANES)) {
-            for (class, sums) in curvatures.chunks_mut(width).enumerate() {
-                let mut variances = [0.0; LANES];
-                for ((variance, weight), &log) in
-                    variances.iter_mut().zip(weights).zip(&logs[class])
-                {
-                    *variance = weight * exp(log) * (1.0 - exp(log));
-                }
-                for (sums, logs) in
-                    sums.iter_mut().zip([[1.0; LANES]].iter().chain(features(logs, class, width)))
-                {
-                    (0..LANES)
-                        .for_each(|lane| sums[lane] += variances[lane] * logs[lane] * logs[lane]);
-                }
-            }
-        }
+        let curvatures = self.curvatures(size);
         let parameter = |at: usize| {
-            let (class, centre, curvature) = (at / width, centres[at], curvatures[at].iter().sum());
+            let (class, centre, curvature) = (at / width, centres[at], curvatures[at]);
             match at % width {
                 0 => Parameter {
                     start: biases[class],
@@ -267,9 +281,9 @@ impl<'a> Problem<'a> {
                     for (class, (sums, &residual)) in
                         gradient.chunks_mut(width).zip(residuals).enumerate()
                     {
-                        (0..LANES).for_each(|lane| sums[0][lane] += residual[lane]);
+                        add(&mut sums[0], residual);
                         for (sums, &log) in sums[1..].iter_mut().zip(features(logs, class, width)) {
-                            (0..LANES).for_each(|lane| sums[lane] += residual[lane] * log[lane]);
+                            add(sums, product(residual, log));
                         }
                     }
                 },

@@ -13,18 +13,39 @@ pub fn load<const N: usize>(lanes: &mut [[f64; N]], columns: &[&[f64]], start: u
     }
 }
 
+/// `f` of each row's two values.
+#[inline(always)]
+pub fn zip<const N: usize>(mut a: [f64; N], b: [f64; N], f: impl Fn(f64, f64) -> f64) -> [f64; N] {
+    for row in 0..N {
+        a[row] = f(a[row], b[row]);
+    }
+    // LLVM would otherwise vectorise the caller's loop over classes, with slow gathers.
+    if N > 1 {
+        std::hint::black_box(());
+    }
+    a
+}
+
+#[inline(always)]
+pub fn add<const N: usize>(sums: &mut [f64; N], terms: [f64; N]) {
+    *sums = zip(*sums, terms, |sum, term| sum + term);
+}
+
+#[inline(always)]
+pub fn product<const N: usize>(a: [f64; N], b: [f64; N]) -> [f64; N] {
+    zip(a, b, |a, b| a * b)
+}
+
 /// For each row, `f` folded over its classes.
 #[inline(always)]
 pub fn fold<const N: usize>(
     rows: &[[f64; N]],
     start: f64,
-    f: impl Fn(f64, f64) -> f64,
+    f: impl Fn(f64, f64) -> f64 + Copy,
 ) -> [f64; N] {
     let mut found = [start; N];
-    for class in rows {
-        for row in 0..N {
-            found[row] = f(found[row], class[row]);
-        }
+    for &class in rows {
+        found = zip(found, class, f);
     }
     found
 }
@@ -34,12 +55,10 @@ pub fn fold<const N: usize>(
 pub fn update<const N: usize>(
     rows: &mut [[f64; N]],
     by_row: [f64; N],
-    f: impl Fn(f64, f64) -> f64,
+    f: impl Fn(f64, f64) -> f64 + Copy,
 ) {
     for class in rows {
-        for row in 0..N {
-            class[row] = f(class[row], by_row[row]);
-        }
+        *class = zip(*class, by_row, f);
     }
 }
 

@@ -6,8 +6,8 @@ use crate::calibration::float::log;
 use crate::calibration::interrupt::Interrupt;
 
 const MAX_ITERATIONS: usize = 40;
-/// Costs are log likelihoods, so a smaller gain means nothing.
-const LEAST_GAIN: f64 = 1e-4;
+/// For each parameter. Costs are log likelihoods, so a smaller gain means nothing.
+const LEAST_GAIN: f64 = 5e-4;
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
@@ -86,7 +86,7 @@ fn minimise(
     interrupt: Interrupt,
     objective: impl Fn(&[f64]) -> (f64, Vec<f64>),
 ) -> Vec<f64> {
-    let mut point = vec![0.0; reaches.len()];
+    let (mut point, least_gain) = (vec![0.0; reaches.len()], LEAST_GAIN * reaches.len() as f64);
     let (mut cost, mut gradient) = objective(&point);
     // Each step, with the change of gradient that it made.
     let mut history: Vec<(Vec<f64>, Vec<f64>)> = Vec::new();
@@ -96,7 +96,7 @@ fn minimise(
         let lengths =
             std::iter::successors(Some(allowed.fold(1.0, f64::min)), |length| Some(length / 3.0));
         let promising =
-            lengths.take(30).take_while(|length| length * dot(&uphill, &gradient) > LEAST_GAIN);
+            lengths.take(30).take_while(|length| length * dot(&uphill, &gradient) > least_gain);
         let mut trials = promising
             .map(|length| plus(&point, -length, &uphill))
             .map(|next| (objective(&next), next));

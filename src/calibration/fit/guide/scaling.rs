@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::lanes::{load, softmax, update};
+use super::lanes::{load, softmax, update, zip};
 use super::temperature::Temperature;
 use crate::calibration::float::log;
 use crate::calibration::lookup::Backend;
@@ -66,7 +66,11 @@ impl Scaling {
 
     /// From depths to the log probabilities that the corrections read.
     #[inline(always)]
-    pub(super) fn temper<const N: usize>(&self, rows: &mut [[f64; N]], log: impl Fn(f64) -> f64) {
+    pub(super) fn temper<const N: usize>(
+        &self,
+        rows: &mut [[f64; N]],
+        log: impl Fn(f64) -> f64 + Copy,
+    ) {
         self.temperature.to_logits(rows);
         softmax(rows);
         let (kept, uniform) = (1.0 - self.softness, self.softness / rows.len() as f64);
@@ -74,7 +78,7 @@ impl Scaling {
             rows,
             [uniform; N],
             #[inline(always)]
-            |share, uniform| log(kept * share + uniform),
+            move |share, uniform| log(kept * share + uniform),
         );
     }
 
@@ -108,10 +112,10 @@ pub(super) fn correct<const N: usize>(
     let width = corrections.len() / logs.len();
     for (class, (out, own)) in out.iter_mut().zip(corrections.chunks(width)).enumerate() {
         let mut terms = [-0.0; N];
-        for (&factor, log) in own[1..].iter().zip(features(logs, class, width)) {
-            (0..N).for_each(|row| terms[row] += factor * log[row]);
+        for (&factor, &logs) in own[1..].iter().zip(features(logs, class, width)) {
+            terms = zip(terms, logs, |sum, log| sum + factor * log);
         }
-        let (logs, bias) = (logs[class], own[0]);
-        (0..N).for_each(|row| out[row] = logs[row] + bias + terms[row]);
+        let bias = own[0];
+        *out = zip(logs[class], terms, |log, terms| log + bias + terms);
     }
 }

@@ -5,11 +5,11 @@
 //! from the floor by `mask_share (b(floor) - b(its row's greatest unmasked depth)) + mask_lift`.
 //! This is the project's own method.
 
-use super::lanes::{fold, update};
+use super::lanes::{add, fold, update, zip};
 use crate::calibration::float::{max, min};
 
-/// The depths at which the pieces start.
-const KNOTS: [f64; PIECES] = [0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
+/// The depths at which the pieces end.
+const ENDS: [f64; PIECES] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, f64::INFINITY];
 pub const PIECES: usize = 7;
 
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +35,11 @@ impl Temperature {
 
     /// Turns scores into their depths.
     #[inline(always)]
-    pub fn to_depths<const N: usize>(&self, rows: &mut [[f64; N]], log: impl Fn(f64) -> f64) {
+    pub fn to_depths<const N: usize>(
+        &self,
+        rows: &mut [[f64; N]],
+        log: impl Fn(f64) -> f64 + Copy,
+    ) {
         let least = if self.in_logs { f64::NEG_INFINITY } else { 0.0 };
         let tops = fold(rows, least, |top, score| max(score, top));
         match self.in_logs {
@@ -49,7 +53,7 @@ impl Temperature {
                 rows,
                 tops,
                 #[inline(always)]
-                |score, top| {
+                move |score, top| {
                     let depth = -log(max(score / top, 0.0));
                     if score == top { 0.0 } else { depth }
                 },
@@ -60,16 +64,28 @@ impl Temperature {
     /// Turns depths into logits.
     #[inline(always)]
     pub fn to_logits<const N: usize>(&self, rows: &mut [[f64; N]]) {
-        let (this, bends) = (*self, self.bends());
-        let (mut lifts, lowest) = (self.deepest(rows), bent(bends, self.floor));
-        for lift in &mut lifts {
-            *lift = this.mask_share * (lowest - bent(bends, *lift)) + this.mask_lift;
-        }
+        let (this, bends, ends) = (*self, self.bends(), self.ends());
+        let bent = std::convert::identity(
+            #[inline(always)]
+            move |depth: f64| {
+                let mut sum = 0.0;
+                for piece in 0..PIECES {
+                    sum += bends[piece] * min(depth, ends[piece]);
+                }
+                sum
+            },
+        );
+        let lifts = zip(
+            self.deepest(rows),
+            [bent(self.floor); N],
+            #[inline(always)]
+            move |deepest, lowest| this.mask_share * (lowest - bent(deepest)) + this.mask_lift,
+        );
         update(
             rows,
             lifts,
             #[inline(always)]
-            move |depth, lift| this.if_masked(depth, lift) - bent(bends, min(depth, this.floor)),
+            move |depth, lift| this.if_masked(depth, lift) - bent(depth),
         );
     }
 
@@ -82,37 +98,31 @@ impl Temperature {
         by_logit: &[[f64; N]],
         gradient: &mut [[f64; N]; PIECES + 2],
     ) {
-        let (this, mut sums, mut masked) = (*self, *gradient, [0.0; N]);
-        for (depths, by_logit) in depths.iter().zip(by_logit) {
-            for (sums, knot) in sums.iter_mut().zip(KNOTS) {
-                for row in 0..N {
-                    sums[row] -= by_logit[row] * hinge(knot, min(depths[row], this.floor));
-                }
-            }
-            for row in 0..N {
-                masked[row] += this.if_masked(depths[row], by_logit[row]);
-            }
+        let (this, deepest) = (*self, self.deepest(depths));
+        let by_lift = dot(depths, by_logit, move |depth, slope| this.if_masked(depth, slope));
+        for (piece, (end, bend)) in self.ends().into_iter().zip(self.bends()).enumerate() {
+            let direct = dot(depths, by_logit, move |depth, slope| slope * min(depth, end));
+            let room = zip(deepest, by_lift, |deepest, slope| slope * (end - min(deepest, end)));
+            add(
+                &mut gradient[piece],
+                zip(room, direct, |room, direct| this.mask_share * room - direct),
+            );
+            add(&mut gradient[PIECES], room.map(|room| bend * room));
         }
-        let deepest = self.deepest(depths);
-        for (piece, (knot, bend)) in KNOTS.into_iter().zip(self.bends()).enumerate() {
-            for row in 0..N {
-                let room = masked[row] * (hinge(knot, this.floor) - hinge(knot, deepest[row]));
-                sums[piece][row] += this.mask_share * room;
-                sums[PIECES][row] += bend * room;
-            }
-        }
-        for row in 0..N {
-            sums[PIECES + 1][row] += masked[row];
-        }
-        *gradient = sums;
+        add(&mut gradient[PIECES + 1], by_lift);
     }
 
-    /// By how much the slope changes at each knot.
+    /// By how much the slope falls at the end of each piece, so that `b(d) = Σ bend min(d, end)`.
     #[inline(always)]
     pub fn bends(&self) -> [f64; PIECES] {
         let mut bends = self.slopes;
-        (1..PIECES).for_each(|piece| bends[piece] -= self.slopes[piece - 1]);
+        (1..PIECES).for_each(|piece| bends[piece - 1] -= self.slopes[piece]);
         bends
+    }
+
+    #[inline(always)]
+    fn ends(&self) -> [f64; PIECES] {
+        ENDS.map(|end| min(end, self.floor))
     }
 
     /// The `value` if the depth is a mask's, and else 0.
@@ -136,16 +146,16 @@ impl Temperature {
     }
 }
 
+/// For each row, the sum over its classes of `f`.
 #[inline(always)]
-fn hinge(knot: f64, depth: f64) -> f64 {
-    max(depth - knot, 0.0)
-}
-
-#[inline(always)]
-fn bent(bends: [f64; PIECES], depth: f64) -> f64 {
-    let mut sum = bends[0] * depth;
-    for piece in 1..PIECES {
-        sum += bends[piece] * hinge(KNOTS[piece], depth);
+fn dot<const N: usize>(
+    a: &[[f64; N]],
+    b: &[[f64; N]],
+    f: impl Fn(f64, f64) -> f64 + Copy,
+) -> [f64; N] {
+    let mut sums = [0.0; N];
+    for (&a, &b) in a.iter().zip(b) {
+        add(&mut sums, zip(a, b, f));
     }
-    sum
+    sums
 }
