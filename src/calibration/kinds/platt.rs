@@ -67,18 +67,31 @@ struct Targets {
 
 fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
     let label_totals = rows.label_totals();
-    let platt = Platt::fit(smoothed(rows, &label_totals), options.interrupt);
+    let parts = rows.pooled(label_totals.heaviest);
+    let scores = histogram(&parts, &label_totals);
+    let platt = Platt::fit(smoothed(parts, &label_totals), options.interrupt);
     let Platt { centre, radius, slope, intercept } = platt;
     let own = [
         ("slope", Value::Float(slope / radius)),
         ("intercept", Value::Float(intercept - slope * (centre / radius))),
     ];
-    Ok(Some(Fitted::of_events(platt, &label_totals, Histogram::of(rows.scores, rows.weights), own)))
+    Ok(Some(Fitted::of_events(platt, &label_totals, scores, own)))
+}
+
+/// The weights of the points are relative to the heaviest row of each label.
+fn histogram(parts: &[Vec<Point>], label_totals: &LabelTotals) -> Histogram {
+    let (odds, points) = (label_totals.heaviest.odds(), || parts.iter().flatten());
+    let weighed =
+        points().map(|point| (point.score, point.weight - point.total + point.total * odds));
+    let total = label_totals.sums[0].weight() + label_totals.sums[1].weight() * odds;
+    let ends =
+        [points().next(), points().next_back()].map(|end| end.expect("there are rows").score);
+    Histogram::of_sorted(weighed, total, ends, std::convert::identity)
 }
 
 /// Gives each effective row a little of the other label, which keeps the slope finite on separable
 /// data, and then weighs the labels again.
-fn smoothed(rows: Rows, label_totals: &LabelTotals) -> Targets {
+fn smoothed(parts: Vec<Vec<Point>>, label_totals: &LabelTotals) -> Targets {
     let units = label_totals.sums.map(|sums| sums.unit());
     let smoothing = label_totals.sums.map(|sums| 1.0 / (sums.weight() / sums.unit() + 2.0));
     let odds = label_totals.odds();
@@ -90,7 +103,6 @@ fn smoothed(rows: Rows, label_totals: &LabelTotals) -> Targets {
         let weight = non_events - moved + total;
         (point.score, (total / weight, weight))
     };
-    let parts = rows.pooled(label_totals.heaviest);
     let room = || Vec::with_capacity(parts.iter().map(Vec::len).sum());
     let mut columns = (room(), (room(), room()));
     parts.iter().for_each(|part| columns.extend(part.iter().copied().map(smooth)));

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use crate::calibration::fit::polyline::Polyline;
-use crate::calibration::float::{along, logistic, logit, share};
+use crate::calibration::float::{along, logistic, logit, share, within};
 use crate::calibration::rows::Point;
 
 /// Scores further out than this many times the range of the middle 90% count as that far.
@@ -104,8 +104,13 @@ impl Axis {
         if self.in_logits { logistic(self.linked(x)) } else { self.linked(x) }
     }
 
+    #[inline(always)]
     pub fn position(&self, score: f64) -> f64 {
-        share(self.low, self.high, link(score, self.in_logits)).clamp(self.limits.0, self.limits.1)
+        within(
+            share(self.low, self.high, link(score, self.in_logits)),
+            self.limits.0,
+            self.limits.1,
+        )
     }
 
     /// The scores of a guide's knots, in order, with their positions: at the bins, at `even` equal

@@ -8,9 +8,10 @@ use std::ops::Range;
 use super::axis::{Axis, Bin};
 use crate::calibration::fit::outcomes::Scatter;
 use crate::calibration::float::{along, max, share, within};
+use crate::calibration::lookup::Backend;
+use crate::calibration::mass::fixed_halves;
 use crate::calibration::rows::OutcomeRows;
 use crate::calibration::sums::in_chunks;
-use crate::calibration::weights::Sums;
 
 /// Points whose outcomes are clipped to a range, and are shares of it.
 pub struct Shares {
@@ -58,6 +59,7 @@ impl Shares {
     }
 
     /// The straight line at a position.
+    #[inline(always)]
     pub fn line(&self, x: f64) -> f64 {
         self.mean + self.slope * (x - self.centre)
     }
@@ -83,11 +85,23 @@ impl Shares {
         if self.range.0 == self.range.1 || least * low.min(high) >= 1.0 {
             return 0.0;
         }
-        let of_row = |row: usize| {
-            let (outcome, line) = self.of_row(rows, row, axis);
-            max(outcome / max(line, low), (1.0 - outcome) / max(1.0 - line, high))
+        let of_chunk = |chunk: Range<usize>| {
+            let mut skew = 0.0;
+            self.in_blocks(
+                rows,
+                chunk,
+                axis,
+                #[inline(always)]
+                |_, outcomes, lines| {
+                    for (&outcome, &line) in outcomes.iter().zip(lines) {
+                        let own =
+                            max(outcome / max(line, low), (1.0 - outcome) / max(1.0 - line, high));
+                        skew = max(own, skew);
+                    }
+                },
+            );
+            skew
         };
-        let of_chunk = |chunk: Range<usize>| chunk.map(of_row).fold(0.0, f64::max);
         in_chunks(rows.scores.len(), of_chunk, max)
     }
 
@@ -96,30 +110,69 @@ impl Shares {
     pub fn design_effect(&self, rows: OutcomeRows, axis: &Axis) -> f64 {
         let Some(weights) = rows.weights.weights else { return 1.0 };
         let heaviest = weights.iter().copied().fold(0.0, max);
+        let most = rows.weights.counts.map_or(1.0, |counts| counts.iter().copied().fold(0.0, max));
         let of_chunk = |chunk: Range<usize>| {
-            let mut sums = [Sums::default(); 2];
-            for row in chunk {
-                let (outcome, line) = self.of_row(rows, row, axis);
-                let (weight, count) = (weights[row] / heaviest, rows.weights.count(row));
-                let residual = within(outcome - line, -1.0, 1.0);
-                sums[0].add_row(weight, count * residual * residual);
-                sums[1].add_row(weight, count);
-            }
+            let (given, mut sums) = (rows.weights.slice(chunk.clone()), [0i128; 4]);
+            self.in_blocks(
+                rows,
+                chunk,
+                axis,
+                #[inline(always)]
+                |start, outcomes, lines| {
+                    // Whole numbers add up to the same in any order.
+                    let mut halves = [[0u64; 2]; 4];
+                    for (row, (&outcome, &line)) in (start..).zip(outcomes.iter().zip(lines)) {
+                        let (weight, residual) =
+                            (given.weight(row) / heaviest, within(outcome - line, -1.0, 1.0));
+                        let mass = weight * (given.count(row) / most);
+                        let squares = mass * residual * residual;
+                        for (sums, term) in
+                            halves.iter_mut().zip([squares * weight, squares, mass * weight, mass])
+                        {
+                            let [high, low] = fixed_halves(term);
+                            *sums = [sums[0] + high, sums[1] + low];
+                        }
+                    }
+                    for (sum, [high, low]) in sums.iter_mut().zip(halves) {
+                        *sum += (i128::from(high) << 32) + i128::from(low);
+                    }
+                },
+            );
             sums
         };
-        let join = |mut sums: [Sums; 2], other: [Sums; 2]| {
-            sums.iter_mut().zip(other).for_each(|(sums, other)| sums.add(other));
-            sums
-        };
-        let [residuals, all] = in_chunks(weights.len(), of_chunk, join);
-        residuals.unit() / all.unit()
+        let join = |a: [i128; 4], b: [i128; 4]| std::array::from_fn(|at| a[at] + b[at]);
+        let [a, b, c, d] = in_chunks(weights.len(), of_chunk, join).map(|sum| sum.max(1) as f64);
+        (a / b) / (c / d)
     }
 
-    /// A row's outcome, and the line at its score.
+    /// Hands `visit` each block of a `chunk`: its start within the chunk, its outcomes, and the line
+    /// at its scores.
     #[inline(always)]
-    fn of_row(&self, rows: OutcomeRows, row: usize, axis: &Axis) -> (f64, f64) {
-        let outcome = within(rows.outcomes[row], self.range.0, self.range.1);
-        (share_of(self.range, outcome), self.line(axis.position(rows.scores[row])))
+    fn in_blocks(
+        &self,
+        rows: OutcomeRows,
+        chunk: Range<usize>,
+        axis: &Axis,
+        mut visit: impl FnMut(usize, &[f64], &[f64]),
+    ) {
+        const BLOCK: usize = 256;
+        let (range, mut outcomes, mut lines) = (self.range, [0.0; BLOCK], [0.0; BLOCK]);
+        let blocks =
+            rows.outcomes[chunk.clone()].chunks(BLOCK).zip(rows.scores[chunk].chunks(BLOCK));
+        Backend::fastest().run(
+            #[inline(always)]
+            || {
+                for (at, (given, scores)) in blocks.enumerate() {
+                    for (share, &outcome) in outcomes.iter_mut().zip(given) {
+                        *share = share_of(range, within(outcome, range.0, range.1));
+                    }
+                    for (line, &score) in lines.iter_mut().zip(scores) {
+                        *line = self.line(axis.position(score));
+                    }
+                    visit(at * BLOCK, &outcomes[..given.len()], &lines[..given.len()]);
+                }
+            },
+        );
     }
 }
 
