@@ -19,6 +19,13 @@ KINDS = {
     "isotonic": ("score", va.fit_isotonic("score", "label")),
     "platt": ("score", va.fit_platt("score", "label")),
 }
+# The scores of the other stored calibrators, if they are not "score".
+SCORES = {
+    "descending": "points",
+    "masked": "logits",
+    "label_set": CLASSES,
+    "multiclass_segment": CLASSES,
+}
 
 
 def read(name, version=1):
@@ -31,7 +38,7 @@ def published(kind):
     )
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.parametrize("kind", KINDS)
 def test_stored_calibrators_give_the_numbers_that_they_gave(kind, version):
     rows, stored = read("rows", version), read(kind, version)
@@ -73,14 +80,23 @@ def test_formats_share_a_frame(kind):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["binary_segment", "regression_segment", "descending", "masked", "interval", "label_set"],
+    "path",
+    [path for path in sorted(DATA.glob("*/*.parquet")) if path.stem not in ("rows", *KINDS)],
+    ids=lambda path: f"{path.parent.name} {path.stem}",
 )
-def test_what_format_3_added_gives_the_numbers_that_it_gave(name):
-    rows = read("rows", 3)
-    score = {"descending": "points", "masked": "logits", "label_set": CLASSES}.get(name, "score")
-    found = result(rows, va.predict(score, read(name, 3)))
-    assert_frame_equal(found, rows[name].struct.unnest(), rel_tol=1e-12, abs_tol=0)
+def test_what_later_formats_added_gives_the_numbers_that_it_gave(path):
+    rows = pl.read_parquet(path.with_stem("rows"))
+    found = result(rows, va.predict(SCORES.get(path.stem, "score"), pl.read_parquet(path)))
+    assert_frame_equal(found, rows[path.stem].struct.unnest(), rel_tol=1e-12, abs_tol=0)
+
+
+@pytest.mark.parametrize("kind", ["one_vs_one", "one_vs_rest"])
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_older_guide_of_classes_can_be_pooled(kind, version):
+    rows, method = read("rows", version), {"one_vs_one": "ovo", "one_vs_rest": "ovr"}[kind]
+    fit = va.fit_multiclass(CLASSES, "pet", method=method, pooled=read(kind, version))
+    found = result(rows, va.predict(CLASSES, rows[:5].select(fit)))
+    assert abs(found.to_numpy() - rows[kind].struct.unnest().to_numpy()).mean() < 0.05
 
 
 @pytest.mark.parametrize(
@@ -89,7 +105,7 @@ def test_what_format_3_added_gives_the_numbers_that_it_gave(name):
 )
 def test_format_2_can_be_pooled(kind, fit, label):
     rows = read("rows")
-    segments = (fit("score", label, pooled=read(kind, version)) for version in (2, 3))
+    segments = (fit("score", label, pooled=read(kind, version)) for version in (2, 4))
     old, new = (result(rows, va.predict("score", rows[:9].select(own))) for own in segments)
     assert (old[:, -1] - new[:, -1]).abs().max() < 0.1 * rows[label].cast(float).std()
 
