@@ -31,7 +31,20 @@ def priced_members() -> pl.DataFrame:
     )
     first, later = members.filter(year=1), members.filter(pl.col("year") > 1)
     model = LinearRegression().fit(first[FEATURES], first["cost"].log1p(), first["exposure"])
-    return later.with_columns(price=np.expm1(model.predict(later[FEATURES])))
+    return later.with_columns(price=np.expm1(model.predict(later[FEATURES])).clip(1))
+
+
+def top_totals(members: pl.DataFrame, models: dict[str, str]) -> pl.DataFrame:
+    """Set each model's price for its dearest 1% of members beside what those really cost."""
+    priced = members.drop_nulls(models.values())
+    return pl.concat(
+        priced.top_k(priced.height // 100, by=price).select(
+            model=pl.lit(model),
+            top_observed=pl.col("cost").dot("exposure"),
+            top_expected=pl.col(price).dot("exposure"),
+        )
+        for model, price in models.items()
+    )
 
 
 def main(folder: Path) -> None:
@@ -49,8 +62,9 @@ def main(folder: Path) -> None:
 
     models = {"raw": "price", "calibrated": "prediction"}
     report = va.compare(yearly, models, "cost", task="regression", **SAMPLE)
+    report = report.join(top_totals(yearly, models), on="model", maintain_order="left")
     report.write_csv(folder / "report.csv")
-    print(report)
+    print(report.drop("n", "missing", "rmse", "mae"))
 
     verdicts = yearly.group_by("site").agg(
         test=va.calibration_test("prediction", "cost", task="regression", **SAMPLE),

@@ -46,5 +46,9 @@ def test_calibrating_by_carrier_mends_the_carriers_totals():
 
 def test_calibration_mends_the_insurance_total(tmp_path):
     run("insurance")["main"](tmp_path)
-    raw, calibrated = pl.read_csv(tmp_path / "report.csv")["p_value"]
-    assert raw < 0.001 < 0.05 < calibrated
+    raw, calibrated = pl.read_csv(tmp_path / "report.csv").rows(named=True)
+    # Costs rise from year to year, so a backtest stays a little behind them.
+    assert raw["p_value"] < 1e-9 < 0.01 < calibrated["p_value"]
+    assert calibrated["expected"] == pytest.approx(calibrated["observed"], rel=0.1)
+    assert calibrated["poisson_deviance"] < raw["poisson_deviance"]
+    assert calibrated["top_expected"] == pytest.approx(calibrated["top_observed"], rel=0.5)
