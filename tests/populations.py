@@ -45,3 +45,10 @@ def estimate(task, rows, new, everyone=None):
 
 def total(values, new):
     return values.sum() / new["true"].sum()
+
+
+def network(rows, classes, margin=2.8, seed=0):
+    """Logits that are exactly calibrated, and their labels."""
+    rng = np.random.default_rng(seed)
+    labels, noise = rng.integers(0, classes, rows), rng.normal(size=(rows, classes))
+    return margin * (noise + margin * np.eye(classes)[labels]), labels

@@ -12,7 +12,7 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from support import FIT, SIX, draw, refused, result
+from support import FIT, SIX, draw, refused, result, table
 
 import polars_vennabers as va
 
@@ -129,7 +129,8 @@ def test_an_unknown_back_end_is_refused():
 def test_label_codings_agree(labels, event):
     coded = SIX.with_columns(label=labels[SIX["label"]])
     for rows in (coded, coded.reverse()):
-        assert rows.select(va.fit("score", "label", event=event)).item() == SIX.select(FIT).item()
+        steps = table(rows, va.steps(va.fit("score", "label", event=event)))
+        assert_frame_equal(steps, table(SIX, va.steps(FIT)), check_exact=True)
 
 
 def test_one_label_that_is_not_the_event():

@@ -100,9 +100,11 @@ def test_the_scale_of_weights_changes_only_the_totals():
 def test_several_classes_give_the_worst():
     pets = draw_pets(500).with_columns(pl.col("pet").sort())
     each = [result(pets, va.calibration_test(pet, pl.col("pet") == pet)).row(0) for pet in CLASSES]
-    worst, pet = min(zip(each, CLASSES, strict=True), key=lambda test: test[0][3])
+    is_right = va.most_likely(pl.struct(CLASSES)) == pl.col("pet")
+    each.append(result(pets, va.calibration_test(pl.max_horizontal(CLASSES), is_right)).row(0))
+    worst, pet = min(zip(each, [*CLASSES, "top label"], strict=True), key=lambda test: test[0][3])
     found = result(pets, va.calibration_test(CLASSES, "pet")).row(0)
-    assert found == (*worst[:3], 3 * worst[3], *worst[4:], pet)
+    assert found == (*worst[:3], 4 * worst[3], *worst[4:], pet)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

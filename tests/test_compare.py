@@ -3,7 +3,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 from support import CLASSES, FIT, draw, draw_pets, refused
 
 import polars_vennabers as va
@@ -118,6 +118,15 @@ def test_regressions_are_compared_on_the_rows_with_a_cluster():
             kept.select(test).item()["p_value"],
         )
     )
+
+
+def test_amounts_have_a_deviance_unless_one_is_negative():
+    rows = ROWS.with_columns(cost=pl.col("label") * pl.col("w"), free=0.0, odd=pl.col("true") - 0.1)
+    found = va.compare(rows, ["true", "free", "odd"], "cost", weight="w", task="regression")
+    expected = mean_poisson_deviance(rows["cost"], rows["true"], sample_weight=rows["w"])
+    assert found["poisson_deviance"].to_list() == [pytest.approx(expected), np.inf, None]
+    signed = va.compare(rows, "true", "outcome", task="regression")
+    assert signed["poisson_deviance"].item() is None
 
 
 def test_the_segment_with_a_bad_value_is_named():

@@ -47,7 +47,7 @@ def test_the_bits_of_predict_cross(fit, options):
 
 @pytest.mark.parametrize("options", [{}, {"method": "ovr"}, {"logits": True}])
 def test_multiclass_by_name_position_and_fold(options):
-    fit = va.fit_multiclass(CLASSES, "pet", **options)
+    fit = va.fit_multiclass([pl.col(name) * 2 for name in CLASSES], "pet", **options)
     calibrator, folds, new = PETS.select(fit), PETS.group_by("fold").agg(fit), PETS[:50, CLASSES]
     scorer, expected = va.scorer(calibrator), result(new, va.predict(CLASSES, calibrator)).rows()
     assert list(map(scorer, new.to_numpy())) == expected

@@ -33,6 +33,8 @@ def around(rows, *more):
         (FIT, {}),
         (FIT, {"loss": "brier"}),
         (REGRESSION, {}),
+        (va.fit("score", "label", exact_bounds=False), {}),
+        (va.fit_regression("score", (3 * pl.col("outcome")).exp()), {}),
         (va.fit_isotonic("score", "label"), {}),
         (va.fit("score", ~pl.col("label"), descending=True), {}),
         (va.fit_isotonic("score", ~pl.col("label"), descending=True), {}),

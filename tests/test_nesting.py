@@ -158,9 +158,10 @@ def test_a_frame_outside_a_list_has_no_keys():
     ],
 )
 def test_a_fallback_must_take_the_same_scores(score, fit, option):
+    rows = ROWS.with_columns(pl.col(CLASSES) * 2)
     for flag in (False, True):
-        cities = ROWS.group_by("city").agg(calibrator=fit(**{option: flag}))
-        other = ROWS.select(calibrator=fit(**{option: not flag}))
+        cities = rows.group_by("city").agg(calibrator=fit(**{option: flag}))
+        other = rows.select(calibrator=fit(**{option: not flag}))
         with refused(f"differ in `{option}`"):
             ROWS.select(va.predict(score, cities, by="city", fallback=[cities, other]))
         with refused(f"differ in `{option}`"):

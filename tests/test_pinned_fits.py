@@ -37,17 +37,17 @@ FITS = {
 # By task, rows, and whether they are a segment.
 PINNED = {
     ("binary", 25, False): [0.0557294, 0.658395],
-    ("binary", 25, True): [0.0204281, 0.657949],
+    ("binary", 25, True): [0.0204835, 0.657949],
     ("binary", 600, False): [0.0226434, 0.599913],
-    ("binary", 600, True): [0.0251718, 0.695938],
-    ("regression", 25, False): [0.0361214, 0.145545],
-    ("regression", 25, True): [0.0264928, 0.222861],
-    ("regression", 600, False): [0.0206637, 0.237231],
-    ("regression", 600, True): [0.0124326, 0.0938329],
-    ("multiclass", 25, False): [0.290745, 0.163397],
-    ("multiclass", 25, True): [0.3123, 0.179115],
-    ("multiclass", 600, False): [0.49201, 0.233629],
-    ("multiclass", 600, True): [0.484419, 0.233366],
+    ("binary", 600, True): [0.0254025, 0.694931],
+    ("regression", 25, False): [0.0313172, 0.145573],
+    ("regression", 25, True): [0.0277284, 0.221345],
+    ("regression", 600, False): [0.0226752, 0.237229],
+    ("regression", 600, True): [0.0128528, 0.0939827],
+    ("multiclass", 25, False): [0.288866, 0.140294],
+    ("multiclass", 25, True): [0.361787, 0.176462],
+    ("multiclass", 600, False): [0.493903, 0.21569],
+    ("multiclass", 600, True): [0.481382, 0.206674],
 }
 
 

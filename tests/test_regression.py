@@ -61,7 +61,7 @@ def test_outcomes_of_any_scale(scale, shift, merge):
     np.testing.assert_allclose(found, calibrated(rows, merge), atol=1e-12 + 4e-16 * shift / scale)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(2.0**1000, 0), (2.0**-900, 0), (1, 100)])
+@pytest.mark.parametrize(("scale", "shift"), [(2.0**1000, 0), (2.0**-900, 0), (1, -100)])
 def test_the_estimate_follows_a_change_of_units(scale, shift):
     moved = draw(400).with_columns(pl.col("score", "outcome") * scale + shift)
     found = (calibrated(moved).to_numpy() - shift) / scale

@@ -54,6 +54,7 @@ def test_fit_gives_the_one_machine_bytes(frame):
         "check_direction": False,
         "weight": "w",
         "min_samples": 740,
+        "exact_bounds": False,
     }
     assert_frame_equal(
         vs.fit(frame, "score", "label", **options),
