@@ -97,13 +97,14 @@ def ours(
     labels: np.ndarray,
     new: np.ndarray,
     segments: Segments | None = None,
+    exact_bounds: bool | None = None,
     **options: Any,
 ) -> np.ndarray:
     is_binary = scores.shape[1:] == (2,)
     if scores.ndim == 1:
         fit = va.fit_regression
     elif is_binary:
-        fit, scores, new = va.fit, scores[:, 1], new[:, 1]
+        fit, scores, new = partial(va.fit, exact_bounds=exact_bounds), scores[:, 1], new[:, 1]
     else:
         fit = partial(va.fit_multiclass, classes=range(scores.shape[1]))
 

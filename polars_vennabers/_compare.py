@@ -48,9 +48,9 @@ def compare(
         labelled rows that this model left null. Then come `log_loss`, `brier_score`, `roc_auc`,
         and the `observed`, `expected` and `p_value` of `calibration_test`. P-values are adjusted
         over a model's segments by Holm's method. A multiclass `roc_auc` is the mean over classes,
-        and is followed by the favourite's `accuracy` and `top_label_error`. A regression has `rmse`,
-        `mae` and `poisson_deviance` in place of the two losses and `roc_auc`; the deviance is null
-        if an outcome or a prediction is negative.
+        and is followed by the favourite's `accuracy` and `top_label_error`. A regression has
+        `rmse`, `mae` and `poisson_deviance` in place of the two losses and `roc_auc`; the deviance
+        is null if an outcome or a prediction is negative.
 
     Examples
     --------

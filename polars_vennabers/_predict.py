@@ -142,8 +142,8 @@ def steps(calibrator: Calibrators) -> pl.Expr:
     """List each calibrator's steps, for audit and export.
 
     A score gets the bounds of the last step whose `score_from` it has reached. Within a step the
-    estimate is a straight line towards the next step's, as far as the step's bounds allow. The
-    steps of a segment fitted with `pooled` have bounds that are stretched to hold that line.
+    estimate is a straight line towards the next step's, as far as the step's bounds allow.
+    Bounds that are not exact are stretched to hold that line.
     One-vs-one steps are over `event / (event + non_event)` of the two classes' scores.
 
     Parameters
