@@ -100,7 +100,8 @@ def calibration_test(
         A struct of the `observed` and `expected` totals, the `statistic` and its `p_value`, and
         their `ratio` with its 95% limits, `ratio_low` and `ratio_high`. For multiclass, those of
         the `class` that fits worst, with the p-value times the number of classes. "The favourite is
-        right" counts as one more class, whose name is `"top label"`.
+        right" counts as one more class, whose name is `"top label"`. If every amount is 0, the
+        p-value and the limits are null.
 
     Examples
     --------

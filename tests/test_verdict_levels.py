@@ -52,6 +52,12 @@ def claims(rng):
     return rows.with_columns(y=paid / rows["weight"].to_numpy())
 
 
+def few_claims(rng, expected, rows=100):
+    p = rng.gamma(4, expected / rows / 4, RUNS * rows)
+    y = (rng.random(len(p)) < p) * rng.lognormal(-0.5, 1, len(p))
+    return pl.DataFrame({"run": np.arange(len(p)) // rows, "p": 900 * p, "y": 900 * y})
+
+
 BY_LABEL = pl.when("y").then(1.0).otherwise(0.1)
 BY_SCORE = pl.when(pl.col("p") > 0.1).then(1.0).otherwise(0.05)
 CALIBRATED = {
@@ -72,6 +78,10 @@ CALIBRATED = {
     "amounts": lambda rng: amounts(rng, 1000, 1),
     "100 skewed amounts": lambda rng: amounts(rng, 100, 1),
     "claims": claims,
+    "one claim": lambda rng: few_claims(rng, 1),
+    "three claims": lambda rng: few_claims(rng, 3),
+    "ten claims": lambda rng: few_claims(rng, 10),
+    "three refunds": lambda rng: few_claims(rng, 3).with_columns(-pl.col("p", "y")),
 }
 
 
@@ -90,7 +100,18 @@ def test_the_test_and_the_ratio_hold_their_levels(name):
     tests = each_run(va.calibration_test, CALIBRATED[name](np.random.default_rng(0)))
     assert (tests["p_value"] < 0.05).mean() < 0.06
     assert (tests["p_value"] < 0.01).mean() < 0.018
-    assert covered(tests, "ratio", 1.0) > 0.92
+    # A ratio needs a positive total.
+    assert tests["expected"].min() < 0 or covered(tests, "ratio", 1.0) > 0.92
+
+
+def test_no_claims_give_no_verdict_and_many_missing_ones_fail():
+    rows = few_claims(np.random.default_rng(0), 0.5)[:20_000]
+    report = va.compare(rows, "p", "y", by="run", task="regression")
+    assert report["p_value"].is_null().equals(report["observed"] == 0)
+    assert report["p_value"].min() > 0.05
+    assert each_run(va.calibration_line, rows)["slope"].count() == report["p_value"].count()
+    overstated = few_claims(np.random.default_rng(0), 20, 300).with_columns(pl.col("p") * 3)
+    assert (each_run(va.calibration_test, overstated)["p_value"] < 0.05).mean() > 0.6
 
 
 def test_too_few_rare_events_are_found_under_uneven_weights():
@@ -129,8 +150,11 @@ def test_bands_hold_their_level_under_sampling(chance):
         assert shares.to_list() == pytest.approx([0.9, 0.9], abs=0.05)
 
 
-def test_the_bands_of_a_regression_hold_their_level():
+@pytest.mark.parametrize("name", ["claims", "three claims"])
+def test_the_bands_of_a_regression_hold_their_level(name):
     band = {"bins": {"quantile": 3}, "band": {"band": "consistency", "level": 0.9}}
-    bins = Forecasts("p", "y", weight="weight", task="regression").aggregate("reliability", **band)
-    table = claims(np.random.default_rng(0)).group_by("run").agg(bins).explode("p").unnest("p")
+    rows = CALIBRATED[name](np.random.default_rng(0))
+    weight = "weight" if "weight" in rows.columns else None
+    bins = Forecasts("p", "y", weight=weight, task="regression").aggregate("reliability", **band)
+    table = rows.group_by("run").agg(bins).explode("p").unnest("p")
     assert table["mean_outcome"].is_between(table["band_lower"], table["band_upper"]).mean() > 0.88

@@ -11,6 +11,11 @@ pub fn brownian_tail(range: f64) -> f64 {
     if range < 0.3 { 1.0 } else { (1..40).map(term).sum::<f64>().clamp(0.0, 1.0) }
 }
 
+/// The normal value with about the tail of Student's `t` (Wallace, 1959).
+pub fn as_normal(t: f64, degrees: f64) -> f64 {
+    ((degrees - 0.5) * libm::log1p(t * t / degrees)).sqrt()
+}
+
 /// The chance that a Poisson count passes its `mean` by about `excess`, if that mean is small.
 pub fn poisson_tail(mean: f64, excess: f64) -> f64 {
     let least = (mean + excess + 1e-6).floor().max(1.0);

@@ -9,10 +9,10 @@ use std::convert::identity;
 
 use super::auc::Area;
 use super::label_weights::{Pairs, Weighed, are_events_rarer, weighed};
-use super::limits::{Estimate, LEVEL, margins, skew};
+use super::limits::{Claims, Estimate, LEVEL, margins, skew};
 use super::running::RunningSums;
 use super::variance::Variance;
-use crate::calibration::distributions::{brownian_tail, poisson_tail};
+use crate::calibration::distributions::{as_normal, brownian_tail, poisson_tail};
 use crate::calibration::mass::FixedPoint;
 use crate::calibration::rows::Case;
 use crate::calibration::sort::in_parts;
@@ -23,19 +23,27 @@ pub struct Test {
     pub observed: f64,
     pub expected: f64,
     pub statistic: f64,
+    /// NaN if every amount is 0, since nothing then shows how many claims were expected.
     pub p_value: f64,
     /// Observed over expected, if that is positive.
     pub ratio: Option<Estimate>,
 }
 
 impl Test {
+    pub fn p_value(&self) -> Option<f64> {
+        Some(self.p_value).filter(|p_value| !p_value.is_nan())
+    }
+
     /// The class that fits worst and its test, with Bonferroni's correction.
     pub fn of_classes(tests: &[Self]) -> Option<(usize, Self)> {
         let order = |a: &Self, b: &Self| {
             a.p_value.total_cmp(&b.p_value).then(b.statistic.total_cmp(&a.statistic))
         };
         let (class, &worst) = tests.iter().enumerate().min_by(|a, b| order(a.1, b.1))?;
-        Some((class, Self { p_value: (worst.p_value * tests.len() as f64).min(1.0), ..worst }))
+        Some((
+            class,
+            Self { p_value: (worst.p_value * tests.len() as f64).clamp(0.0, 1.0), ..worst },
+        ))
     }
 }
 
@@ -73,7 +81,10 @@ pub fn with_area<const AREA: bool>(rows: Predictions<bool>) -> (Test, Option<f64
     // A few expected events are far from normal: one event where 0.1 are expected is no surprise.
     let floor = poisson_tail(variance / jump / jump, running.range() / jump);
     let p_value = if model.is_refuted { 0.0 } else { brownian_tail(statistic).max(floor) };
-    (sums.test(statistic, p_value, sums.design_effect * model.skew, 0.0), Area::joined(area))
+    (
+        sums.test(statistic, p_value, sums.design_effect * model.skew, Claims::KNOWN, 0.0),
+        Area::joined(area),
+    )
 }
 
 /// `signed` gives a row's weight times its count, negated for a non-event.
@@ -90,6 +101,7 @@ fn of_part<V: Copy, const AREA: bool>(
 
 /// Where the sums move against the skew, the outcomes that are missing would have added to `V`.
 /// So the p-value takes `V + R k`, where `k` is the size of the residuals that make the skew.
+/// If claims are missing, it also allows for how few there are to show that size.
 pub fn of_amounts(rows: Predictions<f64>) -> Test {
     let scale = rows.value_scale();
     let running = running_sums(&rows, scale);
@@ -97,8 +109,16 @@ pub fn of_amounts(rows: Predictions<f64>) -> Test {
     let (range, variance) = (running.range(), sums.design_effect * sums.squares);
     let against = |skew: f64| if running.rises() { -skew } else { skew };
     let missing = sums.skews.map(against).into_iter().fold(0.0, f64::max);
-    let p_value = brownian_tail(standardised(range, variance + range * missing));
-    sums.test(standardised(range, variance), p_value, sums.ratio_skew, f64::NEG_INFINITY)
+    let claims =
+        Claims::of(rows.sums(move |row| Claims::terms(row.weight * scale.apply(row.outcome))));
+    let p_value = match standardised(range, variance + range * missing) {
+        _ if range > 0.0 && claims.degrees == 0.0 => f64::NAN,
+        statistic if range == 0.0 || running.rises() == claims.are_positive => {
+            brownian_tail(statistic)
+        }
+        statistic => brownian_tail(as_normal(statistic, claims.degrees)),
+    };
+    sums.test(standardised(range, variance), p_value, sums.ratio_skew, claims, f64::NEG_INFINITY)
 }
 
 fn standardised(range: f64, variance: f64) -> f64 {
@@ -170,9 +190,16 @@ impl Residuals {
         }
     }
 
-    fn test(&self, statistic: f64, p_value: f64, skew: f64, least_ratio: f64) -> Test {
+    fn test(
+        &self,
+        statistic: f64,
+        p_value: f64,
+        skew: f64,
+        claims: Claims,
+        least_ratio: f64,
+    ) -> Test {
         let ratio = |margin: f64| ((self.observed + margin) / self.expected).max(least_ratio);
-        let margins = || margins(self.clusters, self.ratio_squares, skew, LEVEL);
+        let margins = || margins(self.clusters, self.ratio_squares, skew, claims, LEVEL);
         let estimate = || Estimate { value: ratio(0.0), limits: margins().map(|m| m.map(ratio)) };
         let [observed, expected] =
             [self.observed, self.expected].map(|sum| self.scales[0].undo(self.scales[1].undo(sum)));

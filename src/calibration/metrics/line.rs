@@ -80,6 +80,10 @@ pub fn of_events(rows: Predictions<bool>, interrupt: Interrupt) -> CalibrationLi
 }
 
 pub fn of_amounts(rows: Predictions<f64>, interrupt: Interrupt) -> CalibrationLine {
+    // As with no events, rows without any claim show nothing of the line.
+    if rows.outcomes.iter().all(|&outcome| outcome == 0.0) {
+        return [None; 2];
+    }
     let standard = Standard::of(&rows, rows.value_scale());
     let model = Model { rows, standard, is_plain: false, interrupt };
     model.line([0.0; 2], (standard.per_radius > 0.0).then_some([0.0; 2]))

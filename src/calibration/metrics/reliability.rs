@@ -2,7 +2,7 @@
 
 use super::bands::Band;
 use super::label_weights::event_factor;
-use super::limits::{margins, skew};
+use super::limits::{Claims, margins, skew};
 use crate::calibration::distributions::{beta_cdf, student_quantile};
 use crate::calibration::float::along;
 use crate::calibration::mass::FixedPoint;
@@ -183,16 +183,20 @@ pub fn of_amounts(
         let sums = edges.sums(&rows, |bin, row| {
             let mean = scale.apply(bins[bin].mean_outcome) - scale.apply(bins[bin].mean_prediction);
             let e = row.scaled(scale).residual(1.0) - row.weight * mean;
-            [row.weight, e * e, e * e * e]
+            let [total, size, square] = Claims::terms(row.weight * scale.apply(row.outcome));
+            [row.weight, e * e, e * e * e, total, size, square]
         });
-        for (bin, [weight, squares, cubes]) in bins.iter_mut().zip(sums) {
-            bin.band = margins(bin.rows, squares, skew(squares, cubes), level).map(|margins| {
-                let [below, above] = margins.map(|margin| scale.undo(margin / weight));
-                match band {
-                    Band::Consistency => [bin.mean_prediction - above, bin.mean_prediction - below],
-                    Band::Confidence => [bin.mean_outcome + below, bin.mean_outcome + above],
-                }
-            });
+        for (bin, [weight, squares, cubes, claims @ ..]) in bins.iter_mut().zip(sums) {
+            bin.band = margins(bin.rows, squares, skew(squares, cubes), Claims::of(claims), level)
+                .map(|margins| {
+                    let [below, above] = margins.map(|margin| scale.undo(margin / weight));
+                    match band {
+                        Band::Consistency => {
+                            [bin.mean_prediction - above, bin.mean_prediction - below]
+                        }
+                        Band::Confidence => [bin.mean_outcome + below, bin.mean_outcome + above],
+                    }
+                });
         }
     }
     bins.retain(|bin| bin.rows > 0.0);

@@ -62,8 +62,9 @@ fn calibration_test(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<S
     let worst: Vec<_> = groups.iter().map(|tests| Test::of_classes(tests.as_deref()?)).collect();
     let values = |(_, test): (usize, Test)| {
         let [ratio, low, high] = with_limits(test.ratio);
-        let [a, b, c, d] = [test.observed, test.expected, test.statistic, test.p_value].map(Some);
-        [a, b, c, d, ratio, low, high]
+        let [observed, expected, statistic] =
+            [test.observed, test.expected, test.statistic].map(Some);
+        [observed, expected, statistic, test.p_value(), ratio, low, high]
     };
     let mut fields = float_columns(TEST, worst.iter().map(|&worst| worst.map(values)));
     if !forecasts.classes.is_empty() {
@@ -125,7 +126,8 @@ fn report(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
         let areas: Vec<f64> = classes.iter().filter_map(|own| own.area).collect();
         let area = (!areas.is_empty()).then(|| areas.iter().sum::<f64>() / areas.len() as f64);
         let (accuracy, error) = favourite.map(|found| (found.accuracy, found.error)).unzip();
-        let [observed, expected, p_value] = [test.observed, test.expected, test.p_value].map(Some);
+        let (observed, expected, p_value) =
+            (Some(test.observed), Some(test.expected), test.p_value());
         let deviance = classes[0].poisson_deviance;
         Some([first, second, area, deviance, accuracy, error, observed, expected, p_value])
     };
