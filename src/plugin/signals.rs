@@ -4,15 +4,27 @@
 //! handler again before each cell. So ours goes in front of the current one for each call.
 
 use polars::prelude::*;
+use pyo3::prelude::*;
 
 use crate::calibration::interrupt::Interrupt;
 
 /// Runs `work`, and discards its result if Ctrl-C was pressed meanwhile.
 pub fn interruptible<T>(work: impl FnOnce(Interrupt) -> PolarsResult<T>) -> PolarsResult<T> {
-    let (_listener, interrupt) = (handler::Listener::new(), Interrupt::from_now());
+    let (_listener, interrupt) =
+        (handler::Listener::new(), Interrupt::from_now(raises_keyboard_interrupt));
     let result = work(interrupt);
     interrupt.check()?;
     result
+}
+
+/// A program that handles Ctrl-C itself, as a server does to shut down, expects its work to finish.
+fn raises_keyboard_interrupt() -> bool {
+    let is_default = |py: Python| -> PyResult<bool> {
+        let signal = py.import("signal")?;
+        let handler = signal.call_method1("getsignal", (signal.getattr("SIGINT")?,))?;
+        Ok(handler.is(signal.getattr("default_int_handler")?))
+    };
+    Python::try_attach(|py| is_default(py).unwrap_or(true)).unwrap_or(true)
 }
 
 #[cfg(unix)]
@@ -100,21 +112,29 @@ mod handler {
     }
 }
 
-/// Windows has no way to read a handler, so there ours is added once.
+/// CPython sets its handler again after each signal, which would evict one of ours. But the console
+/// has a list of handlers, and calls the latest first.
 #[cfg(windows)]
 mod handler {
     use std::sync::Once;
 
-    use signal_hook::consts::SIGINT;
+    use windows_sys::Win32::System::Console::{CTRL_C_EVENT, SetConsoleCtrlHandler};
+
+    /// Gives 0, so that the console goes on to Python's handler.
+    extern "system" fn handle(event: u32) -> i32 {
+        if event == CTRL_C_EVENT {
+            crate::calibration::interrupt::request();
+        }
+        0
+    }
 
     pub struct Listener;
 
     impl Listener {
         pub fn new() -> Self {
             static ONCE: Once = Once::new();
-            let request = crate::calibration::interrupt::request;
-            // SAFETY: `request` only updates an atomic.
-            ONCE.call_once(|| _ = unsafe { signal_hook::low_level::register(SIGINT, request) });
+            // SAFETY: `handle` only updates an atomic, and Python never unloads this library.
+            ONCE.call_once(|| _ = unsafe { SetConsoleCtrlHandler(Some(handle), 1) });
             Self
         }
     }
