@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -327,4 +328,5 @@ def aggregate(kind: str, inputs: _inputs.Labelled, min_samples: int, **given: An
     """Fit a kind of calibrator on each group, with the `given` arguments of `options`."""
     keys = map(_inputs.named, _options.keys(given.get("pooled_by"), "pooled_by"))
     checked = options(kind, inputs.weights, min_samples, **given)
-    return _plugin.aggregate("fit", [*inputs.columns, *keys], **checked)
+    expression = None if checked["event"] is None else secrets.randbits(63)
+    return _plugin.aggregate("fit", [*inputs.columns, *keys], **checked, expression=expression)

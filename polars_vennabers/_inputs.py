@@ -51,7 +51,7 @@ def _ungrouped(argument: str, series: pl.Series) -> pl.Expr:
     if len(series) <= 1:
         return pl.lit(series)
     return pl.lit(series).slice(
-        _plugin.call("offset_without_groups", [pl.len()], argument=argument)
+        _plugin.call("offset_without_groups", [pl.len()], argument=argument, rows=len(series))
     )
 
 
@@ -99,8 +99,11 @@ def scores(argument: str, value: Scores) -> Packed:
         columns = [column(argument, item) for item in value]
         if any(isinstance(item, pl.Expr) and item.meta.has_multiple_outputs() for item in value):
             return Packed(pl.struct(columns))
-        names = _options.names(argument, [item.meta.output_name() for item in columns])
-        return _struct(argument, names, columns)
+        names = [item.meta.output_name() for item in columns]
+        # Two quantiles go by their position, and are often made from one column.
+        if isinstance(value, tuple) and len(names) == 2 and names[0] == names[1]:
+            names = ["low", "high"]
+        return _struct(argument, _options.names(argument, names), columns)
     return Packed(column(argument, value))
 
 

@@ -11,6 +11,7 @@ class Kind:
     @staticmethod
     def named(id: str) -> Kind: ...
     classes: list[str]
+    columns: int
     tables: int
     table_roles: list[str]
     fields: list[str]
@@ -36,7 +37,7 @@ class Export:
     def __init__(self, frames: list[bytes], options: bytes) -> None: ...
     folds: list[str]
     def predict(
-        self, scores: list[float], bits: int, keys: tuple[object, ...]
+        self, scores: list[float], bits: bytes, keys: tuple[object, ...]
     ) -> list[float] | None: ...
     def models(
         self, most: int

@@ -41,7 +41,7 @@ def predict(
     ----------
     score
         Scores of the model that the calibrator was fitted for; for multiclass, in any form that
-        `fit_multiclass` takes.
+        `fit_multiclass` takes; and for an interval of quantiles, `(low, high)`.
     calibrator
         A DataFrame with one calibrator column, a LazyFrame that gives one when the query runs, a
         Series of length 1, or a column or expression of calibrators.

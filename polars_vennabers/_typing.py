@@ -28,6 +28,7 @@ Label: TypeAlias = str | int | float | bool
 
 Band: TypeAlias = Literal["consistency", "confidence"]
 Dialect: TypeAlias = Literal["duckdb", "sqlite", "postgres", "spark"]
+Side: TypeAlias = Literal["both", "low", "high"]
 Strategy: TypeAlias = Literal["uniform", "quantile"]
 Task: TypeAlias = Literal["regression"]
 Loss: TypeAlias = Literal["log", "brier"]

@@ -1,7 +1,5 @@
 //! The extension module: what Python calls outside a query.
 
-use std::iter::repeat;
-
 use polars::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -83,6 +81,7 @@ mod _native {
     #[pyclass(frozen, get_all)]
     struct Kind {
         classes: Vec<String>,
+        columns: usize,
         tables: usize,
         table_roles: Vec<&'static str>,
         fields: Vec<&'static str>,
@@ -94,6 +93,7 @@ mod _native {
     impl From<Signature> for Kind {
         fn from(Signature { kind, classes }: Signature) -> Self {
             Self {
+                columns: kind.columns(classes.len()),
                 tables: (kind.tables.count)(classes.len()),
                 classes,
                 table_roles: kind.tables.roles.to_vec(),
@@ -155,7 +155,7 @@ mod _native {
         py.detach(|| fit_imploded(&imploded, &request)).map(PySeries).map_err(bad_rows)
     }
 
-    /// A binary calibrator for the rows before each of the `ends`.
+    /// A binary calibrator for the rows before each of the first few `ends`.
     #[pyfunction]
     fn fit_growing(
         py: Python,
@@ -223,17 +223,19 @@ mod _native {
             self.0.folds()
         }
 
-        /// `bits` are those of the narrowest float that the scores came as.
+        /// `bits` has those of the float that each score came as, or 0 for an integer.
         fn predict(
             &self,
             scores: Vec<f64>,
-            bits: u8,
+            bits: &[u8],
             keys: &Bound<PyTuple>,
         ) -> PyResult<Option<Vec<f64>>> {
-            let width = Width::ALL.into_iter().find(|&width| width as u8 == bits);
+            let width = |&bits: &u8| Width::ALL.into_iter().find(|&width| width as u8 == bits);
+            let widths =
+                Vec::from_iter(bits.iter().map(|bits| width(bits).unwrap_or(Width::Double)));
             let keys: Vec<_> = keys.iter().collect();
             let keys: Vec<Key> = keys.iter().map(key).collect::<PyResult<_>>()?;
-            self.0.predict(scores, width.unwrap_or(Width::Double), &keys).map_err(bad_argument)
+            self.0.predict(scores, &widths, &keys).map_err(bad_argument)
         }
 
         /// Each model's level, its row in that level's frame, whether its folds multiply odds, and
@@ -245,14 +247,12 @@ mod _native {
             let (mut models, mut count) = (Vec::new(), 0);
             for (level, row, model) in self.0.models() {
                 let mut folds = Vec::new();
-                for (fold, lines) in
-                    model.iter().flat_map(|fold| repeat(fold).zip(export::curves(fold)))
-                {
+                for (width, lines) in model.iter().flat_map(export::curves) {
                     count += lines.len();
                     if count > most {
                         return Ok(None);
                     }
-                    folds.push((fold.widths()[0] as u8, lines.into_iter().map(values).collect()));
+                    folds.push((width as u8, lines.into_iter().map(values).collect()));
                 }
                 models.push((
                     level,

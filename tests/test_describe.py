@@ -44,9 +44,15 @@ def test_each_row_is_described_after_its_keys():
 def test_stored_files_explain_themselves(path):
     found = va.describe(pl.read_parquet(path)).row(0, named=True)
     kinds = {"one_vs_one": "ovo", "one_vs_rest": "ovr", "masked": "ovo", "descending": "binary"}
+    kinds |= {
+        "multiclass_segment": "ovo",
+        "one_sided": "interval",
+        "skewed": "regression",
+        "stretched": "binary",
+    }
     assert found["kind"] == kinds.get(path.stem, path.stem.removesuffix("_segment"))
     assert found["format"] == int(path.parent.name[-1])
-    assert (found["steps"] is None) == (path.stem in ("platt", "interval", "label_set"))
+    assert (found["steps"] is None) == found["kind"].endswith(("platt", "interval", "label_set"))
     assert found["logits"] == (path.stem == "masked")
     is_unknown = found["format"] == 2 and path.stem not in ("isotonic", "platt")
     assert found["pooled"] == (None if is_unknown else path.stem.endswith("_segment"))

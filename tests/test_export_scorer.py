@@ -164,3 +164,14 @@ def test_mistakes_are_named():
         va.scorer(PETS.select(va.fit_multiclass(CLASSES, "pet")))([0.5, 0.5])
     with refused("give the DataFrame"):
         va.scorer(FIT)
+
+
+def test_each_score_has_its_own_width():
+    pets = PETS.cast({"cat": pl.Float32})
+    calibrator = pets.select(va.fit_multiclass(CLASSES, "pet"))
+    scorer, (cat, *others) = va.scorer(calibrator), pets[CLASSES].row(0)
+    assert scorer([np.float32(cat), *others]) == result(pets, va.predict(CLASSES, calibrator)).row(
+        0
+    )
+    with refused("fit on Float32"):
+        scorer([cat, *map(np.float32, others)])

@@ -34,21 +34,48 @@ def test_the_sets_equal_their_definition():
 
 @given(
     st.lists(
-        st.tuples(*[st.integers(0, 4)] * 3, st.sampled_from(CLASSES)), min_size=10, max_size=60
+        st.tuples(*[st.integers(-5, -1)] * 3, st.sampled_from(CLASSES)), min_size=10, max_size=60
     ),
     st.sampled_from([0.3, 0.7, 0.9]),
+    st.sampled_from([None, 0, 0.5, 0.9]),
     st.booleans(),
 )
-def test_at_most_the_promised_share_of_any_rows_is_missed(cells, coverage, logits):
+def test_at_most_the_promised_share_of_any_rows_is_missed(cells, coverage, of_class, logits):
     rows = pl.DataFrame(cells, [*CLASSES, "y"], orient="row").select("y", score=pl.struct(CLASSES))
-    found = left_out(rows, va.fit_label_set("score", "y", coverage=coverage, logits=logits))
+    options = {"coverage": coverage, "class_coverage": of_class, "logits": logits}
+    found = left_out(rows, va.fit_label_set("score", "y", **options))
     missed = found.select(
         "y", missed=~pl.col("labels").cast(pl.List(pl.String)).list.contains(pl.col("y"))
     )
     assert missed["missed"].mean() <= 1 - coverage + 1e-9
     by_class = missed.group_by("y").agg(pl.mean("missed"), pl.len())
-    enough = by_class.filter(2 * (1 - coverage) * pl.col("len") + 1e-9 >= 1)
-    assert (enough["missed"] <= 2 * (1 - coverage) + 1e-9).all()
+    share = 2 * (1 - coverage) if of_class is None else 1 - of_class
+    enough = by_class.filter(share * pl.col("len") + 1e-9 >= 1)
+    assert (enough["missed"] <= share + 1e-9).all()
+
+
+def test_sets_grow_with_the_coverage_of_each_class():
+    rows = ROWS.with_columns(pl.col("bird") / 10)
+    fits = (va.fit_label_set(CLASSES, "pet", class_coverage=share) for share in (0, 0.8, 0.9))
+    least, default, most = (sum(map(len, sets(rows, rows.select(fit)))) for fit in fits)
+    assert least < default == sum(map(len, sets(rows, rows.select(FIT)))) < most
+    with refused("`class_coverage` is 1"):
+        va.fit_label_set(CLASSES, "pet", class_coverage=1)
+    with refused("`fallback` has `coverage=0.5`"):
+        sets(
+            rows,
+            rows.select(FIT),
+            fallback=rows.select(va.fit_label_set(CLASSES, "pet", coverage=0.5)),
+        )
+
+
+def test_a_label_that_the_model_lacks_is_a_miss():
+    rows = ROWS[:4].with_columns(p=va.predict(CLASSES, ROWS.select(FIT)))
+    first = pl.col("p").struct["labels"].list.first().cast(pl.String)
+    rows = rows.with_columns(pet=pl.when(pl.int_range(4) > 0).then(first).otherwise(pl.lit("eel")))
+    assert rows.select(va.coverage("p", "pet")).item()["covered"] == 0.75
+    with refused("none of the classes"):
+        rows.select(va.coverage("p", pl.col("pet").str.to_uppercase()))
 
 
 @pytest.mark.parametrize("size", [9, 100])

@@ -205,7 +205,7 @@ def test_lazy_calibrators_equal_collected_ones(engine):
 def test_a_newcomers_slips_name_their_fix():
     predicted = ROWS.with_columns(p=va.predict("score", FIT))
     with refused(r'struct\["probability"\]'):
-        predicted.select(va.threshold("p", "label", recall=0.9))
+        predicted.select(va.fit("p", "label"))
     with refused("model.classes_.*or else pass `descending=True`"):
         ROWS.select(va.fit(1 - pl.col("score"), "label"))
     with refused("Amounts need a regression"):

@@ -128,3 +128,40 @@ def test_folds_that_are_times_match_their_own_text(zone, unit):
         scores = dict(zip(names, ["score", "other"], strict=True))
         assert_frame_equal(result(ROWS, va.predict_cross(scores, folds)), expected)
         assert va.scorer(folds)({k: ROWS[v][0] for k, v in scores.items()}) == expected.row(0)
+
+
+def sorted_groups(rows):
+    days = rows.with_columns(day=pl.col("key").cast(pl.Date)).lazy()
+    return [days.sort("key").group_by("key"), days.sort("day").group_by_dynamic("day", every="1d")]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sorted_groups_refuse_arrays(engine):
+    rows = draw(4000, segments=2)
+    for groups in sorted_groups(rows):
+        with refused("cannot split into groups"):
+            groups.agg(va.fit(rows["score"], rows["label"])).collect(engine=engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("size", [400, 400_000])
+def test_sorted_groups_refuse_a_third_label(engine, size):
+    rows, fit = draw(size, segments=2), va.fit("score", "label", event="bad")
+
+    def with_non_event(name):
+        label = pl.when("label").then(pl.lit("bad")).otherwise(name)
+        return sorted_groups(rows.with_columns(label=label))
+
+    for groups in with_non_event(pl.format("good {}", "key")):
+        with refused("only the event"):
+            groups.agg(fit).collect(engine=engine)
+    for groups in [*with_non_event(pl.lit("good")), *with_non_event(pl.lit("paid"))]:
+        assert groups.agg(fit).collect(engine=engine).height == 2
+
+
+@pytest.mark.skipif(not hasattr(pl, "Map"), reason="Map is new in Polars 2")
+@pytest.mark.parametrize("classes", [None, ["cat", "dog"]])
+def test_a_map_of_scores_is_named(classes):
+    scores = pl.Series([{"cat": 0.3, "dog": 0.7}] * 2, dtype=pl.Map(pl.String, pl.Float64))
+    with refused("Map.*pass a struct"):
+        pl.select(va.fit_multiclass(scores, pl.Series(["cat", "dog"]), classes=classes))

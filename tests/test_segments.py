@@ -223,10 +223,10 @@ def test_segments_fallbacks_and_folds_share_their_event():
     with refused('`pooled` has the event "0", but this fit has "1"'):
         va.fit_streaming(rows.lazy(), "score", "label", pooled=zeros)
     each = rows.group_by("key").agg(va.fit("score", "label", pooled=ones))
-    with refused('`fallback` has the event "0"'):
+    with refused('`fallback` has `event="0"`'):
         rows.select(va.predict("score", each, by="key", fallback=zeros))
-    with refused('`fallback` has the event "0"'):
+    with refused('`fallback` has `event="0"`'):
         va.scorer(each, by="key", fallback=zeros)
     folds = pl.concat([ones, zeros]).with_row_index("fold")
-    with refused('the folds have the events "1" and "0"'):
+    with refused('some folds have `event="1"`, and others `event="0"`'):
         rows.select(va.predict_cross({0: "score", 1: "score"}, folds))

@@ -25,6 +25,7 @@ SCORES = {
     "masked": "logits",
     "label_set": CLASSES,
     "multiclass_segment": CLASSES,
+    "quantile_interval": "quantiles",
 }
 
 

@@ -25,7 +25,9 @@ def by_definition(rows, precision=None, recall=None):
     hits, flagged = (cells[name].cast(pl.Int64).cum_sum().to_numpy() for name in ("y", "len"))
     first = min(2 * math.ceil(math.log(0.05) / math.log(precision)), len(rows))
     starts = [first * 4**k for k in range(20) if first * 4**k <= len(rows)]
-    added = np.bincount(np.searchsorted(flagged, starts), minlength=len(cells)) * 0.05 / len(starts)
+    at_starts = np.bincount(np.searchsorted(flagged, starts), minlength=len(cells)) / len(starts)
+    spread = 1 / np.arange(1, len(cells) + 1)
+    added = 0.05 * (0.9 * at_starts + 0.1 * spread / spread.sum())
     found, level = None, 0
     for score, more, tail in zip(
         cells["score"], added, binom.sf(hits - 1, flagged, precision), strict=True
@@ -59,6 +61,7 @@ def test_it_equals_its_definition(target, size, digits, chance):
         ({"precision": 0.8}, lambda s: s, 500, lambda t: t < 0.6 - 1e-9),
         ({"precision": 0.8}, lambda s: 0.799, 500, pl.Series.is_not_null),
         ({"precision": 0.8}, lambda s: 0.799, 15, pl.Series.is_not_null),
+        ({"specificity": 0.9}, lambda s: s, 500, lambda t: (1 - t) ** 2 > 0.1),
         ({"recall": 0.9}, lambda s: s, 500, lambda t: 1 - t**2 < 0.9),
         ({"recall": 0.5}, lambda s: s / 50, 1000, lambda t: 1 - t**2 < 0.5),
     ],
@@ -70,11 +73,56 @@ def test_the_promise_is_seldom_broken(target, chance, size, is_broken, digits):
     assert is_broken(found).sum() / 2000 < 0.06
 
 
+def chosen(rows, score="score", **options):
+    return rows.select(va.threshold(score, "y", **options)).item()
+
+
+@pytest.mark.parametrize("size", [200, 2000, 50_000])
+@pytest.mark.parametrize("miss", [0, 2, 30])
+def test_a_nearly_perfect_top_is_found_among_any_number_of_rows(size, miss):
+    rows = pl.select(score=-pl.int_range(size)).with_columns(
+        y=(pl.col("score") > -100) & (pl.col("score") != -miss)
+    )
+    assert chosen(rows, precision=0.8)["recall"] == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_lower_confidence_never_flags_fewer_rows(seed):
+    rows = drawn(150, 15, np.sqrt, seed)
+    each = (chosen(rows, precision=0.8, confidence=level) for level in (0.99, 0.95, 0.8, 0.5, 0.1))
+    assert pl.Series([own["flagged"] or 0.0 for own in each]).is_sorted()
+
+
+@pytest.mark.parametrize("target", ["precision", "recall", "specificity"])
+def test_falling_scores_and_results_flag_the_same_rows(target):
+    rows, options = drawn(3000, 3), {target: 0.8}
+    rising = chosen(rows, **options)
+    falling = chosen(rows, -pl.col("score"), descending=True, **options)
+    assert falling == rising | {"threshold": -rising["threshold"]}
+    calibrated = chosen(rows, va.predict("score", va.fit("score", "y")), **options)
+    assert calibrated["flagged"] == rising["flagged"]
+    with refused("pass `descending=True`"):
+        chosen(rows, -pl.col("score"), **options)
+    assert chosen(rows, -pl.col("score"), recall=0.8, check_direction=False)["precision"] < 0.5
+
+
+@pytest.mark.parametrize("kept_of_events", [True, False])
+def test_a_precision_holds_on_rows_that_were_down_sampled(kept_of_events):
+    rows = drawn(2_000_000, 15).with_columns(w=pl.when(y=kept_of_events).then(1).otherwise(5))
+    rows = rows.filter(pl.int_range(pl.len()) % pl.col("w") == 0)
+    runs = rows.group_by(run=pl.int_range(pl.len()) % 1000)
+    each = runs.agg(va.threshold("score", "y", precision=0.8, weight="w")).unnest("score")
+    assert (each["threshold"] < 0.6).sum() < 60
+    assert each["threshold"].median() < 0.75
+    assert each["flagged"].mean() == pytest.approx(1 - each["threshold"].mean(), abs=0.02)
+
+
 def test_mistakes_are_named():
     rows = drawn(50, 2)
     for options, message in [
         ({}, "exactly one"),
         ({"precision": 0.5, "recall": 0.5}, "exactly one"),
+        ({"recall": 0.5, "weight": pl.col("score") + 1}, "one weight for each label"),
         ({"recall": 90}, "`recall`"),
         ({"recall": 0.5, "count": "score"}, "not whole"),
     ]:

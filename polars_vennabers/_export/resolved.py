@@ -18,6 +18,7 @@ class Resolved:
     frames: list[bytes]
     options: bytes
     classes: list[str]
+    columns: int
     fields: list[str]
     meaning: "_native.Meaning"
     averages_bounds: bool
@@ -67,6 +68,7 @@ def resolve(
         ],
         options=pickle.dumps(_sources.options(sources, folds, loss=loss, merge=merge)),
         classes=kind.classes,
+        columns=kind.columns,
         fields=kind.classes if kind.meaning == "classes" else kind.fields,
         meaning=kind.meaning,
         averages_bounds=kind.averages_bounds,

@@ -16,6 +16,7 @@ from polars_vennabers._export.resolved import Resolved, resolve
 from polars_vennabers._typing import ExportFallbacks, Keys, Loss, Merge
 
 _new_tuple = tuple.__new__
+_DOUBLE = bytes([64])
 
 
 def scorer(
@@ -65,7 +66,7 @@ class Scorer:
         self.fields = tuple(source.fields)
         self._source, self._keys, self._predict = source, keys, source.native.predict
         self._plain_types = tuple(key.plain_type for key in keys)
-        self._is_single = not (source.folds or source.classes)
+        self._is_single = not source.folds and source.columns == 1
         self._result = _result_type(self.fields)
         self._lists_classes = source.meaning == "labels"
 
@@ -79,19 +80,20 @@ class Scorer:
         ----------
         score
             A number. For multiclass, a mapping from class to number, or a sequence in the order of
-            the fit. With folds, a mapping from fold to one of those.
+            the fit. For two quantiles, `(low, high)`. With folds, a mapping from fold to one of
+            those.
         *keys
             The row's value of each column in `by`.
         """
         if (keys and tuple(map(type, keys))) != self._plain_types:
             keys = self._stored(keys)
         if type(score) is float and self._is_single:
-            scores, bits = [score], 64
+            scores, bits = [score], _DOUBLE
         else:
             given = self._listed(score)
             if any(item is None for item in given):
                 return None
-            bits = min(filter(None, map(_bits, given)), default=0)
+            bits = bytes(map(_bits, given))
             scores = [float(item) for item in given]
         found = self._predict(scores, bits, keys)
         if found and self._lists_classes:
@@ -107,8 +109,12 @@ class Scorer:
 
     def _listed(self, score: Any) -> list[Any]:
         folds = self._source.by_fold(score) if self._source.folds and score is not None else [score]
-        if not self._source.classes:
+        if self._source.columns == 1 or score is None:
             return folds
+        if not self._source.classes:
+            if hasattr(score, "keys") or not hasattr(score, "__len__") or len(score) != 2:
+                raise ValueError(f"`score` is {score!r}; give the two quantiles, `(low, high)`")
+            return list(score)
         return [item for fold in folds for item in self._by_class(fold)]
 
     def _by_class(self, scores: Any) -> list[Any]:

@@ -62,8 +62,9 @@ def calibrator(
     keys = [key for key in frame.columns if key != name] if by is None else _options.keys(by)
     fitted = _labelled(frame[name], [frame[key] for key in keys])
     kind = _native.Kind(fitted["calibrator"])
-    if kind.meaning == "labels":
-        raise TypeError("a label set has no curve to draw; measure it with `coverage`")
+    if kind.columns > 1 and kind.meaning != "classes":
+        what = "a label set" if kind.classes else "an interval of two quantiles"
+        raise TypeError(f"{what} has no curve to draw; measure it with `coverage`")
     gives_amounts = kind.meaning in ("outcome", "interval")
     steps = _steps(fitted, kind, _options.classes(classes))
     rate = _rate(fitted, steps)
@@ -85,13 +86,18 @@ def calibrator(
         table = table.with_columns(result=result).unnest("result")
         if kind.meaning == "interval":
             table = table.rename({"outcome_low": "lower", "outcome_high": "upper"})
+            table = table.drop(end for end in ("lower", "upper") if table[end].is_infinite().any())
         else:
             table = table.rename({kind.fields[-1]: "value"})
     if fitted.height > len(_layout.COLOURS):
         panel = _layout.joined(pl.col("series"), pl.col("panel"))
         table = table.with_columns(panel=panel, series=pl.lit(""))
 
-    lines = ["value"] if "value" in table.columns else ["lower", "upper"]
+    lines = (
+        ["value"]
+        if "value" in table.columns
+        else [end for end in ("lower", "upper") if end in table]
+    )
     y_axis: Axis | AmountAxis = Axis.logit(table[lines], rate) if logit else Axis()
     return _draw(table, lines, kind, x_axis, spacing if gives_amounts else y_axis)
 
@@ -120,7 +126,7 @@ def _draw(
         return placed.encode(alt.Y(f"{fields[0]}:Q", **values))
 
     layers = [mapped(field).mark_line(strokeWidth=1.5) for field in lines]
-    if "lower" not in table.columns:
+    if not {"lower", "upper"} <= set(table.columns):
         return _layout.panels(table, layers)
     table = table.with_columns(width=pl.col("upper") - pl.col("lower"))
     band = mapped("lower", "upper").mark_area(opacity=0.2).encode(y2="upper:Q")

@@ -30,6 +30,13 @@ pub enum Error {
         "the score is {found}, but the calibrator was fitted on {fitted} scores, whose ties it would miss; fit on {found}"
     )]
     NarrowScore { found: String, fitted: String },
+    #[error("the first quantile lies above the second in {rows} rows; pass them as `(low, high)`")]
+    CrossedQuantiles { rows: usize },
+    #[error(
+        "`weight` varies among the rows of one label, and a threshold's guarantee needs one weight for \
+        each label, as after down-sampling; leave it out, or pass counts of real rows as `count`"
+    )]
+    UnevenWeights,
     #[error("interrupted by Ctrl-C")]
     Interrupted,
     #[error("the result for {0} rows does not fit in memory; sink it from a lazy query")]

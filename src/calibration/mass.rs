@@ -176,6 +176,7 @@ impl BinaryMass for Weighted {
 pub struct FixedPoint(f64, f64);
 
 impl FixedPoint {
+    pub const ZERO: Self = Self(0.0, 0.0);
     pub const ONE: Self = Self(1.0, 1.0);
 
     /// The scale that brings `magnitude` just below `2^bits`.

@@ -150,6 +150,9 @@ impl TestRows {
             Fit::Outcomes(fit) => {
                 fit(OutcomeRows { scores, outcomes: &self.outcomes, weights }, &options)
             }
+            Fit::Quantiles(fit) => {
+                fit([OutcomeRows { scores, outcomes: &self.outcomes, weights }; 2], &options)
+            }
             Fit::Classes { fit, .. } => {
                 let sizes: Vec<f64> = finite.iter().map(|score| score.abs()).collect();
                 let labels: Vec<u32> = self.events.iter().map(|&event| event.into()).collect();
@@ -159,7 +162,7 @@ impl TestRows {
         };
         let classes = ["a", "é", ""].map(String::from);
         let classes = if kind.is_multiclass() { classes.to_vec() } else { Vec::new() };
-        let widths = vec![Width::Double; classes.len().max(1)];
+        let widths = vec![Width::Double; kind.columns(classes.len())];
         let (pooled, Fitted { map, scores, .. }) =
             (Some(options.pooled.is_some()), fitted.unwrap().unwrap());
         let event = matches!(kind.fit, Fit::Events(_)).then(|| "1".into());

@@ -4,7 +4,8 @@
 //! that is Wilcoxon's rank sum in standard errors.
 
 use super::binary::BinarySummary;
-use crate::calibration::rows::Point;
+use super::prune;
+use crate::calibration::rows::{Point, Rows};
 use crate::calibration::weights::rounded;
 use crate::calibration::{Error, Result};
 
@@ -52,6 +53,14 @@ pub fn check_events(summary: &BinarySummary, subject: Subject) -> Result<()> {
     let [non_events, events] = summary.label_totals.sums.map(|sums| sums.count);
     let size = || format!("{} rows with {} events", rounded(non_events + events), rounded(events));
     check(&summary.points, summary.points.iter().map(|point| point.total).sum(), subject, size)
+}
+
+/// For rows that are not fitted, and whose weights are the same within each label.
+pub fn check_rows(rows: Rows, subject: Subject) -> Result<()> {
+    let points = prune::points(rows);
+    let events: f64 = points.iter().map(|point| point.total).sum();
+    let all = || rows.weights.rows(0..rows.len());
+    check(&points, events, subject, || format!("{} rows with {events:.0} events", all()))
 }
 
 fn refusal(subject: Subject, size: String, errors: f64) -> Error {

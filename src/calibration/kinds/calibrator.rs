@@ -7,7 +7,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::codec::{Reader, TRUNCATED, Writer, ensure};
 use super::{ALL, Fit, Kind, Map};
 use crate::calibration::fit::histogram::Histogram;
-
 use crate::calibration::lookup::Arena;
 use crate::calibration::predict::steps::StepRow;
 use crate::calibration::predict::{Merge, Predictor, Setup, Style};
@@ -92,12 +91,13 @@ impl Calibrator {
     pub fn compile(self, merge: Merge, folds: usize, arena: Option<&Mutex<Arena>>) -> Predictor {
         let Self { widths, descending, provenance, map, .. } = self;
         let style = Style { merge, logits: map.takes_logits() };
+        let event = provenance.and_then(|provenance| provenance.event);
+        let target = event.map(|event| format!("event={event:?}")).or_else(|| map.promise());
         let mut compiled = map.compile(Setup { merge, folds, descending });
         if let Some(Ok(mut arena)) = arena.map(Mutex::lock) {
             compiled.move_to(&mut arena);
         }
-        let event = provenance.and_then(|provenance| provenance.event);
-        Predictor::new(compiled, style, descending, event, widths.into())
+        Predictor::new(compiled, style, descending, target, widths.into())
     }
 
     /// The lowest and highest score of its rows, as the user gave them.
@@ -176,8 +176,8 @@ impl<'a> Payload<'a> {
         ensure(flags & !known == 0, "it has an unknown flag")?;
         reader.pooled = flags & POOLED != 0;
         let widths: Vec<Width> = reader.list(1)?.iter().map(width).collect::<Result<_>>()?;
-        let columns = if kind.is_multiclass() { 2..=usize::MAX } else { 1..=1 };
-        ensure(columns.contains(&widths.len()), "its number of scores does not suit its kind")?;
+        let is_suitable = widths.len() == kind.columns(widths.len().max(2));
+        ensure(is_suitable, "its number of scores does not suit its kind")?;
         let names = if kind.is_multiclass() { widths.len() } else { 0 };
         let classes = (0..names).map(|_| reader.name()).collect::<Result<_>>()?;
         let provenance = (self.version >= 4).then(|| Provenance::read(&mut reader, kind));

@@ -53,6 +53,22 @@ pub enum Fit {
         check: fn(usize) -> Result<()>,
     },
     Outcomes(fn(OutcomeRows, &FitOptions) -> Result<Option<Fitted>>),
+    /// Outcomes with their low quantile as the score, and again with their high one.
+    Quantiles(fn([OutcomeRows; 2], &FitOptions) -> Result<Option<Fitted>>),
+}
+
+/// The ends of an interval that may be missed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    #[default]
+    Both,
+    Low,
+    High,
+}
+
+impl Side {
+    pub const ALL: [Self; 3] = [Self::Both, Self::Low, Self::High];
 }
 
 #[derive(Debug, Clone, Copy, Default, serde::Deserialize)]
@@ -61,6 +77,8 @@ pub struct FitOptions<'a> {
     pub range_rule: RangeRule,
     pub logits: bool,
     pub coverage: f64,
+    pub class_coverage: Option<f64>,
+    pub side: Side,
     /// None leaves it to the rows.
     pub exact_bounds: Option<bool>,
     pub check_direction: bool,
@@ -210,6 +228,11 @@ pub trait Map: Debug + Send + Sync {
         (!self.tables().is_empty()).then_some(!is_stretched)
     }
 
+    /// The options that say what it promises, which a fallback must share.
+    fn promise(&self) -> Option<String> {
+        None
+    }
+
     /// If its scores are a network's logits, how far below a row's largest they are masks.
     fn mask_depth(&self) -> Option<f64> {
         None
@@ -235,6 +258,15 @@ impl Kind {
         matches!(self.fit, Fit::Classes { .. })
     }
 
+    /// The scores that it takes in each row, with so many classes.
+    pub fn columns(&self, classes: usize) -> usize {
+        match self.fit {
+            Fit::Events(_) | Fit::Outcomes(_) => 1,
+            Fit::Quantiles(_) => 2,
+            Fit::Classes { .. } => classes,
+        }
+    }
+
     pub fn default_merge(&self, has_guides: bool) -> Merge {
         if has_guides { Merge::Smooth } else { self.format_1_merge }
     }
@@ -245,7 +277,7 @@ impl Kind {
             rule: self.rule,
             style,
             folds: folds.max(1),
-            columns: classes.max(1),
+            columns: self.columns(classes),
             tables: (self.tables.count)(classes),
             outputs: if self.is_multiclass() { classes } else { self.result.fields.len() },
             backend: Backend::current()?,

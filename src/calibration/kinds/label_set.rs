@@ -2,7 +2,8 @@
 //!
 //! With `m(t, n) = ⌊t (n + 1)⌋` and `t = 1 - coverage`, the shared cut is the `m(t, n)`-th lowest
 //! score of a true class (Sadinle, Lei and Wasserman, 2019). A class's cut is the lower of that and
-//! the `m(2 t, its rows)`-th lowest of its own scores, so that no class is left far behind.
+//! the `m(1 - class_coverage, its rows)`-th lowest of its own scores, so that no class is left far
+//! behind. By default that share is `2 t`.
 
 use std::borrow::Cow;
 
@@ -40,6 +41,8 @@ const ROUNDING: f64 = 1e-13;
 struct LabelSet {
     cuts: Vec<f64>,
     logits: bool,
+    /// Format 3 does not record it.
+    coverage: Option<f64>,
 }
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
@@ -60,12 +63,14 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
         return Ok(None);
     };
     let counts = by_class.iter().map(|own| total(own) as usize).collect();
+    let missed_by_class = options.class_coverage.map_or(2.0 * missed, |coverage| 1.0 - coverage);
     let cut = |mut own: Vec<Counted>| {
-        let rank = allowed_misses(2.0 * missed, total(&own));
+        let rank = allowed_misses(missed_by_class, total(&own));
         let cut = lowest(&mut own, rank).map_or(shared, |cut| cut.min(shared));
         if options.logits { cut - ROUNDING * (1.0 + cut.abs()) } else { cut }
     };
-    let map = LabelSet { cuts: by_class.into_iter().map(cut).collect(), logits: options.logits };
+    let cuts = by_class.into_iter().map(cut).collect();
+    let map = LabelSet { cuts, logits: options.logits, coverage: Some(options.coverage) };
     let summary = vec![
         ("n", Value::Count(n as usize)),
         ("counts", Value::CountByClass(counts)),
@@ -107,7 +112,8 @@ fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn Map>> {
     let ([logits], cuts) = (body.array()?, body.floats(1)?);
     let is_valid = logits <= 1 && cuts.len() == classes && !cuts.iter().any(|cut| cut.is_nan());
     ensure(is_valid, "its cuts do not suit its classes")?;
-    Ok(Box::new(LabelSet { cuts, logits: logits == 1 }))
+    let coverage = body.added_in(4)?.map(|[coverage]| coverage);
+    Ok(Box::new(LabelSet { cuts, logits: logits == 1, coverage }))
 }
 
 impl Map for LabelSet {
@@ -115,6 +121,11 @@ impl Map for LabelSet {
         body.bytes(&[self.logits.into()]);
         body.length(self.cuts.len());
         body.numbers(&self.cuts);
+        body.numbers(self.coverage.as_slice());
+    }
+
+    fn promise(&self) -> Option<String> {
+        self.coverage.map(|coverage| format!("coverage={coverage}"))
     }
 
     fn compile(self: Box<Self>, _: Setup) -> Box<dyn Compiled> {

@@ -19,7 +19,8 @@ mod regression;
 
 pub use calibrator::{Calibrator, Payload, Provenance};
 pub use kind::{
-    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Summary, Tables, Value,
+    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Side, Summary, Tables,
+    Value,
 };
 
 pub static ALL: &[&Kind] = &[
@@ -31,4 +32,5 @@ pub static ALL: &[&Kind] = &[
     &platt::KIND,
     &interval::KIND,
     &label_set::KIND,
+    &interval::QUANTILE_KIND,
 ];

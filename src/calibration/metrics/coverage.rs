@@ -9,7 +9,9 @@ use crate::calibration::weights::Weights;
 /// Whether a row is covered, its size, and the distance of its miss.
 pub type Judged = (bool, f64, f64);
 
+/// Ends that cross are swapped, as `predict` swaps them.
 pub fn of_interval(low: f64, high: f64, outcome: f64) -> Judged {
+    let (low, high) = (low.min(high), low.max(high));
     let miss = (low - outcome).max(outcome - high).max(0.0);
     (miss == 0.0, if high > low { high - low } else { 0.0 }, miss)
 }
@@ -23,13 +25,21 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn of(len: usize, weights: Weights, judge: impl Fn(usize) -> Judged + Sync) -> Self {
+        let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, f64::max));
         let terms = |row| {
             let (is_covered, size, miss) = judge(row);
-            [1.0, is_covered.into(), size, miss].map(|term| weights.count(row) * term)
+            let weight = weights.count(row) * (weights.weight(row) / heaviest);
+            [
+                weights.count(row),
+                weight,
+                weight * f64::from(is_covered),
+                weight * size,
+                weight * miss,
+            ]
         };
-        let [rows, covered, size, miss] =
-            in_chunks(len, |rows| rows.map(terms).fold([0.0; 4], add), add);
-        Self { rows, covered: covered / rows, size: size / rows, miss: miss / rows }
+        let [rows, weight, covered, size, miss] =
+            in_chunks(len, |rows| rows.map(terms).fold([0.0; 5], add), add);
+        Self { rows, covered: covered / weight, size: size / weight, miss: miss / weight }
     }
 
     pub fn interval_score(&self, level: f64) -> f64 {

@@ -29,12 +29,15 @@ pub enum CacheKey {
     Predictor { checksum: u64, options: u64, merge: Merge, folds: usize },
     /// The models of a column's latest morsels.
     Recent { options: u64, folds: usize },
+    /// The label that the earlier batches of a fit had beside the event.
+    NonEvent { expression: u64, label: u64 },
 }
 
 struct Cached {
     value: Arc<dyn Any + Send + Sync>,
     size: usize,
-    used: Instant,
+    /// None once its user has said that it is done.
+    used: Option<Instant>,
 }
 
 struct State {
@@ -58,8 +61,15 @@ impl Cache {
     pub fn get<T: Any + Send + Sync>(&self, key: CacheKey, now: Instant) -> Option<Arc<T>> {
         let mut state = self.lock();
         let entry = state.entries.get_mut(&key)?;
-        entry.used = now;
+        entry.used = Some(now);
         entry.value.clone().downcast().ok()
+    }
+
+    /// Lets an entry be the first to go, without any grace.
+    pub fn release(&self, key: CacheKey) {
+        let mut state = self.lock();
+        state.entries.peek_mut(&key).into_iter().for_each(|entry| entry.used = None);
+        state.entries.demote(&key);
     }
 
     /// `build` gives the value and roughly its bytes.
@@ -85,18 +95,19 @@ impl Cache {
     ) {
         let mut state = self.lock();
         state.bytes += size;
-        state.bytes -=
-            state.entries.put(key, Cached { value, size, used: now }).map_or(0, |old| old.size);
+        state.bytes -= state
+            .entries
+            .put(key, Cached { value, size, used: Some(now) })
+            .map_or(0, |old| old.size);
         while state.bytes > BUDGET
-            && state
-                .entries
-                .peek_lru()
-                .is_some_and(|(_, entry)| now.duration_since(entry.used) > GRACE)
+            && state.entries.peek_lru().is_some_and(|(_, entry)| {
+                entry.used.is_none_or(|used| now.duration_since(used) > GRACE)
+            })
             && let Some((key, entry)) = state.entries.pop_lru()
         {
             match Arc::strong_count(&entry.value) {
                 1 => state.bytes -= entry.size,
-                _ => _ = state.entries.put(key, Cached { used: now, ..entry }),
+                _ => _ = state.entries.put(key, Cached { used: Some(now), ..entry }),
             }
         }
     }
@@ -122,5 +133,9 @@ mod tests {
         drop(held);
         cache.insert(key(11), Arc::new(()), 1, start + 4 * GRACE);
         assert_eq!(kept(), [11]);
+
+        cache.release(key(11));
+        cache.insert(key(0), Arc::new(()), BUDGET, start + 4 * GRACE);
+        assert_eq!(kept(), [0]);
     }
 }

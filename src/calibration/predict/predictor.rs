@@ -48,7 +48,7 @@ struct Parts {
     compiled: Box<dyn Compiled>,
     style: Style,
     descending: bool,
-    event: Option<String>,
+    target: Option<String>,
     widths: Box<[Width]>,
 }
 
@@ -65,10 +65,10 @@ impl Predictor {
         compiled: Box<dyn Compiled>,
         style: Style,
         descending: bool,
-        event: Option<String>,
+        target: Option<String>,
         widths: Box<[Width]>,
     ) -> Self {
-        let parts = Arc::new(Parts { compiled, style, descending, event, widths });
+        let parts = Arc::new(Parts { compiled, style, descending, target, widths });
         let head = parts.compiled.entries().map(Table::head);
         // SAFETY: the head points into `parts`, which this predictor keeps alive and never changes.
         // Both fields are private, and `Self::head` lends it out for no longer than `self` lives.
@@ -97,9 +97,9 @@ impl Predictor {
         self.parts.descending
     }
 
-    /// The label whose probability it gives, if its calibrator says.
-    pub fn event(&self) -> Option<&str> {
-        self.parts.event.as_deref()
+    /// The options of its fit that say what it predicts, such as its event, if they are recorded.
+    pub fn target(&self) -> Option<&str> {
+        self.parts.target.as_deref()
     }
 
     pub fn widths(&self) -> &[Width] {

@@ -46,12 +46,12 @@ impl Task {
     }
 
     /// One row, on this thread. `scores` has those of the first fold, then those of the next, and
-    /// they came as `width`.
+    /// they came in these `widths`.
     pub fn predict_row(
         self,
         model: &Model,
         mut scores: Vec<f64>,
-        width: Width,
+        widths: &[Width],
     ) -> Result<Vec<f64>> {
         if scores.len() != self.folds * self.columns {
             return Err(Error::ScoreCount {
@@ -59,7 +59,8 @@ impl Task {
                 needed: self.folds * self.columns,
             });
         }
-        for (score, &fitted) in scores.iter_mut().zip(model.iter().flat_map(|fold| fold.widths())) {
+        let fitted = model.iter().flat_map(|fold| fold.widths());
+        for ((score, &width), &fitted) in scores.iter_mut().zip(widths).zip(fitted) {
             if fitted.refuses(width) {
                 return Err(Error::NarrowScore { found: width.name(), fitted: fitted.name() });
             }

@@ -5,11 +5,13 @@ use std::ops::Range;
 use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 
+use super::batches;
 use super::options::FitRequest;
 use super::record::{Record, Template, calibrator_column};
 use crate::calibration;
 use crate::calibration::kinds::{Fit, FitOptions, Fitted, Refusal};
-use crate::calibration::rows::{ClassRows, OutcomeRows};
+use crate::calibration::rows::ClassRows;
+use crate::plugin::input::labels::BinaryLabels;
 use crate::plugin::input::lengths::common_len;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::sample::{Inputs, Sample};
@@ -17,6 +19,7 @@ use crate::plugin::input::scores::{self, Ragged};
 use crate::plugin::input::{labels, probabilities, values};
 
 fn fit_field(inputs: &[Field], request: FitRequest) -> PolarsResult<Field> {
+    batches::forget(&request, &inputs[1].name);
     let (Template { signature, .. }, _) = request.prepare(&inner(inputs))?;
     Ok(Field::new(inputs[0].name.clone(), DataType::Struct(signature.fields())))
 }
@@ -33,9 +36,12 @@ pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Ser
     let (inputs, keys) = inputs.split_at(inputs.len() - request.pooled_by);
     let options = request.of_groups(parents.as_deref(), keys, common_len(inputs)?)?;
     let groups = Inputs::of_groups(inputs, &request.weights)?;
-    let columns = match signature.kind.is_multiclass() {
-        true => scores::class_columns(&groups.score, &signature.classes, Ragged::Refuse)?,
-        false => vec![groups.score.clone()],
+    let columns = match signature.kind.fit {
+        Fit::Classes { .. } => {
+            scores::class_columns(&groups.score, &signature.classes, Ragged::Refuse)?
+        }
+        Fit::Quantiles(_) => groups.score.struct_()?.fields_as_series(),
+        Fit::Events(_) | Fit::Outcomes(_) => vec![groups.score.clone()],
     };
     let name = groups.score.name().clone();
     let mut sample = groups.sample_of("score", columns)?;
@@ -72,7 +78,9 @@ fn fit_groups<'a>(
     };
     match template.signature.kind.fit {
         Fit::Events(fit) => {
-            let events = labels::binary(&sample.label, request.event.as_deref())?.events;
+            let BinaryLabels { events, non_event } =
+                labels::binary(&sample.label, request.event.as_deref())?;
+            batches::check(request, sample.label.name(), non_event)?;
             each(&|group, options| fit(sample.rows(&events, group), options))
         }
         Fit::Classes { fit, .. } => {
@@ -84,12 +92,12 @@ fn fit_groups<'a>(
         }
         Fit::Outcomes(fit) => {
             let outcomes = values::outcomes(&sample.label)?;
+            each(&|group, options| fit(sample.outcome_rows(0, &outcomes, &group), options))
+        }
+        Fit::Quantiles(fit) => {
+            let outcomes = values::outcomes(&sample.label)?;
             each(&|group, options| {
-                let (scores, weights) = (sample.scores(&group)[0], sample.weights(&group));
-                fit(
-                    OutcomeRows { scores, weights, outcomes: &scores::values(&outcomes)[group] },
-                    options,
-                )
+                fit([0, 1].map(|at| sample.outcome_rows(at, &outcomes, &group)), options)
             })
         }
     }

@@ -12,7 +12,11 @@ use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::sample::Inputs;
 use crate::plugin::{signals, threads};
 
-/// From a score and a label. The last of the rising `ends` is their length.
+/// A strong model has a step for nearly every row, so its calibrators are handed over in parts.
+const BUDGET: usize = 24 << 20;
+
+/// From a score and a label. The last of the rising `ends` is their length. It stops early once the
+/// calibrators are large.
 pub fn fit_growing(
     inputs: &[Series],
     ends: &[usize],
@@ -40,7 +44,14 @@ pub fn fit_growing(
                     |fitted| Record::new(fitted, &template, &options, sample.widths(&(0..end)));
                 binary::fit(pruned.into(), &options)?.map(record).transpose()
             };
-            ends.par_iter().enumerate().map(fit).collect()
+            let (mut records, mut bytes) = (Vec::new(), 0);
+            while records.len() < ends.len() && bytes < BUDGET {
+                let (start, each) = (records.len(), 2 * rayon::current_num_threads());
+                let periods = ends.par_iter().enumerate().skip(start).take(each);
+                records.extend(periods.map(fit).collect::<PolarsResult<Vec<_>>>()?);
+                bytes += records[start..].iter().flatten().map(Record::size).sum::<usize>();
+            }
+            Ok(records)
         })
     })?;
     calibrator_column("calibrator", &template.signature, &records)

@@ -1,5 +1,6 @@
 //! Fits: in a query as one [`expression`] for every kind, or outside one in [`passes`].
 
+mod batches;
 pub mod expression;
 pub mod growing;
 pub mod options;

@@ -17,6 +17,8 @@ pub struct FitRequest {
     kind: String,
     pub min_samples: usize,
     pub event: Option<String>,
+    /// Tells this expression from all others, if it names an event.
+    pub expression: Option<u64>,
     classes: Option<Vec<String>>,
     pub weights: Vec<Role>,
     pooled: Option<ByteBuf>,
@@ -58,7 +60,8 @@ impl FitRequest {
     }
 
     fn signature(&self, inputs: &[Field]) -> PolarsResult<Signature> {
-        let kind = Kind::named(&self.kind)
+        let is_pair = self.kind == "interval" && inputs[0].dtype.is_struct();
+        let kind = Kind::named(if is_pair { "quantile_interval" } else { &self.kind })
             .ok_or_else(|| polars_err!(ComputeError: "there is no kind {:?}", self.kind))?;
         let mut classes = Vec::new();
         match kind.fit {
@@ -75,8 +78,13 @@ impl FitRequest {
                 check(fields.len())?;
                 classes = names::of_fields(&fields);
             }
-            Fit::Outcomes(_) => {
-                scores::width("score", &inputs[0])?;
+            Fit::Outcomes(_) | Fit::Quantiles(_) => {
+                let fields = if is_pair {
+                    scores::quantile_fields(&inputs[0])?
+                } else {
+                    inputs[..1].to_vec()
+                };
+                fields.iter().try_for_each(|field| scores::width("score", field).map(drop))?;
                 sample::check_number("outcome", &inputs[1])?;
                 sample::check_weights(&inputs[2..], &self.weights)?;
             }

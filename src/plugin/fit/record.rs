@@ -37,6 +37,11 @@ impl Record {
         Ok(Self { summary, payload: calibrator.encode()? })
     }
 
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.payload.len()
+    }
+
     /// A summary field, or one class's part of it.
     fn value(&self, field: &str, class: usize) -> AnyValue<'static> {
         match self.summary.iter().find(|(name, _)| *name == field) {

@@ -12,6 +12,11 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// The scores in each row of one fold.
+    pub fn columns(&self) -> usize {
+        self.kind.columns(self.classes.len())
+    }
+
     pub fn fields(&self) -> Vec<Field> {
         let count = |name: &str| Field::new(name.into(), DataType::Int64);
         let field = |&(name, summary): &(&str, Summary)| match summary {

@@ -155,6 +155,15 @@ pub fn not_binary(name: &str, event: &str, found: Vec<String>) -> PolarsError {
 
 /// The position in `classes` of each label of a column without nulls.
 pub fn classes(label: &Series, classes: &[String]) -> PolarsResult<Vec<u32>> {
+    classes_or(label, classes, None)
+}
+
+/// The same, where a label that is no class may get a position `otherwise`, unless none is a class.
+pub fn classes_or(
+    label: &Series,
+    classes: &[String],
+    otherwise: Option<u32>,
+) -> PolarsResult<Vec<u32>> {
     let spelt = |name: &str| spelling(label.dtype(), name);
     let known: HashMap<String, u32> = classes
         .iter()
@@ -168,8 +177,12 @@ pub fn classes(label: &Series, classes: &[String]) -> PolarsResult<Vec<u32>> {
     );
     let text = label.cast(&DataType::String)?;
     let mut seen: HashMap<&str, Option<u32>> = HashMap::default();
-    let position = |name| *seen.entry(name).or_insert_with(|| known.get(&spelt(name)?).copied());
-    let positions: Vec<u32> = text.str()?.no_null_iter().filter_map(position).collect();
+    let position =
+        |name| seen.entry(name).or_insert_with(|| known.get(&spelt(name)?).copied()).or(otherwise);
+    let mut positions: Vec<u32> = text.str()?.no_null_iter().filter_map(position).collect();
+    if seen.values().all(Option::is_none) {
+        positions.clear();
+    }
 
     let unknown = seen.iter().filter(|(_, position)| position.is_none());
     let mut unknown: Vec<String> = unknown.filter_map(|(name, _)| spelt(name)).collect();

@@ -14,7 +14,7 @@ use super::values::{count, refuse_nan};
 use super::weights::{Role, WeightColumns};
 use super::{labels, scores};
 use crate::calibration::interrupt::Interrupt;
-use crate::calibration::rows::Rows;
+use crate::calibration::rows::{OutcomeRows, Rows};
 use crate::calibration::weights::Weights;
 use crate::calibration::width::Width;
 use crate::plugin::{signals, threads};
@@ -222,6 +222,18 @@ impl Sample {
 
     pub fn weights(&self, group: &Range<usize>) -> Weights<'_> {
         self.weights.view(group.clone())
+    }
+
+    /// With the score column at this position.
+    pub fn outcome_rows<'a>(
+        &'a self,
+        at: usize,
+        outcomes: &'a Float64Chunked,
+        group: &Range<usize>,
+    ) -> OutcomeRows<'a> {
+        let [scores, outcomes] =
+            [&self.floats[at], outcomes].map(|all| &scores::values(all)[group.clone()]);
+        OutcomeRows { scores, outcomes, weights: self.weights(group) }
     }
 
     pub fn rows<'a>(&'a self, events: &'a [bool], group: Range<usize>) -> Rows<'a> {

@@ -87,6 +87,12 @@ pub fn class_fields(scores: &Field, classes: Option<&[String]>) -> PolarsResult<
             already have the names {}; leave it out, or pass a mapping from class to column",
             names::quoted(names::of_fields(fields))
         ),
+        (DataType::Array(inner, _) | DataType::List(inner), _) if inner.is_nested() => {
+            polars_bail!(
+                SchemaMismatch: "{name:?} has dtype {dtype:?}, whose items are no numbers, as those of a Map \
+                are not; pass a struct, or a mapping from class to an expression that picks its score"
+            )
+        }
         (DataType::Array(_, size), Some(classes)) if *size != classes.len() => polars_bail!(
             SchemaMismatch: "{name:?} has {size} scores in a row, but `classes` has the {} names \
             {}; name each position", classes.len(), names::quoted(classes)
@@ -110,6 +116,17 @@ pub fn class_fields(scores: &Field, classes: Option<&[String]>) -> PolarsResult<
         names::quoted(names::of_fields(&fields))
     );
     Ok(fields)
+}
+
+/// The low and the high quantile, which are told by their position.
+pub fn quantile_fields(Field { name, dtype }: &Field) -> PolarsResult<Vec<Field>> {
+    match dtype {
+        DataType::Struct(fields) if fields.len() == 2 => Ok(fields.clone()),
+        _ => polars_bail!(
+            SchemaMismatch: "{name:?} has dtype {dtype:?}, but an interval of quantiles needs two \
+            scores; pass `(low, high)`, or to both `fit_interval` and `predict` a single column"
+        ),
+    }
 }
 
 /// What a List row with too few or too many scores gets.

@@ -95,7 +95,8 @@ fn of_sets(groups: Inputs, sets: &Series) -> PolarsResult<Vec<Option<Coverage>>>
     let sets = flatten(&sample.kept.as_ref().map_or(Ok(sets.clone()), |kept| sets.filter(kept))?)?;
     let codes = sets.values.to_physical_repr().cast(&DataType::UInt32)?;
     let codes: Vec<u32> = codes.u32()?.iter().map(|code| code.unwrap_or(u32::MAX)).collect();
-    let labels = labels::classes(&sample.label, &classes)?;
+    // A label that the model lacks is in no set.
+    let labels = labels::classes_or(&sample.label, &classes, Some(classes.len() as u32))?;
     by_group(&sample, |row| {
         let own = &codes[sets.offsets[row]..sets.offsets[row + 1]];
         (own.contains(&labels[row]), own.len() as f64, 0.0)

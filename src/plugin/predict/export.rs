@@ -54,10 +54,10 @@ impl Export {
     pub fn predict(
         &self,
         scores: Vec<f64>,
-        width: Width,
+        widths: &[Width],
         key: &[Key],
     ) -> PolarsResult<Option<Vec<f64>>> {
-        let predict = |model| Ok(self.task(model)?.predict_row(model, scores, width)?);
+        let predict = |model| Ok(self.task(model)?.predict_row(model, scores, widths)?);
         self.resolved.model(key).map(predict).transpose()
     }
 
@@ -76,9 +76,11 @@ impl Export {
     }
 }
 
-/// A fold's curves, with each line from the least Float64 score that falls on it.
-pub fn curves(fold: &Predictor) -> Vec<Vec<Line>> {
-    let (mut curves, width) = (fold.curves(), fold.widths()[0]);
-    curves.iter_mut().flatten().for_each(|line| line.span.from = width.threshold(line.span.from));
-    curves
+/// A fold's curves with the width of their scores. Each line starts from the least Float64 score
+/// that falls on it.
+pub fn curves(fold: &Predictor) -> impl Iterator<Item = (Width, Vec<Line>)> {
+    fold.widths().iter().cycle().zip(fold.curves()).map(|(&width, mut lines)| {
+        lines.iter_mut().for_each(|line| line.span.from = width.threshold(line.span.from));
+        (width, lines)
+    })
 }

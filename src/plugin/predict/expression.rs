@@ -238,6 +238,9 @@ impl<'a> Job<'a> {
     fn score_columns(&self, rows: &Range<usize>) -> PolarsResult<Vec<Float64Chunked>> {
         let scores = rows_of(self.scores, rows);
         let mut columns = match &self.request.fold_fields[..] {
+            [] if self.request.score_classes.is_empty() && self.task.columns == 2 => {
+                scores.struct_()?.fields_as_series()
+            }
             [] => vec![scores],
             _ => {
                 let given = scores.struct_()?.fields_as_series();

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::load;
 use super::model_set::ModelSet;
 use super::options::{PredictOptions, PredictorOptions};
+use crate::calibration::predict::cache::{CACHE, CacheKey};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::folds::match_folds;
 use crate::plugin::input::frames::FrameBytes;
@@ -59,7 +60,14 @@ pub fn header(
 /// expression or a query has these bytes.
 struct PinnedBytes {
     bytes: Vec<u8>,
+    key: CacheKey,
     _models: Arc<ModelSet>,
+}
+
+impl Drop for PinnedBytes {
+    fn drop(&mut self) {
+        CACHE.release(self.key);
+    }
 }
 
 impl AsRef<[u8]> for PinnedBytes {
@@ -74,15 +82,17 @@ pub fn wrap(frame: &Series, options: &PredictOptions, known: &Known) -> PolarsRe
     let fields = frame.struct_()?.struct_fields();
     let predictor = options.predictor(Signature::of(&fields[0])?)?;
     let content = FrameBytes::write(frame)?;
-    let set = load::frame(FrameBytes(&content).token(), || Ok(frame.clone()), &predictor)?;
+    let token = FrameBytes(&content).token();
+    let set = load::frame(token, || Ok(frame.clone()), &predictor)?;
     if let Some(folds) = &known.folds {
         match_folds(folds, &set.folds, names::is_text(&fields[1].dtype))?;
     }
     if options.sources.len() == 1 && !frame.is_empty() {
         set.check_not_null()?;
     }
+    let key = CacheKey::Frame { token, options: predictor.id() };
     let views = vec![View::new_from_bytes(&content, 0, 0)];
-    let buffers = vec![Buffer::from_owner(PinnedBytes { bytes: content, _models: set })];
+    let buffers = vec![Buffer::from_owner(PinnedBytes { bytes: content, key, _models: set })];
     let array =
         BinaryViewArray::try_new(ArrowDataType::BinaryView, views.into(), buffers.into(), None)?;
     struct_of("", &[BinaryChunked::with_chunk("content".into(), array).into_series()])

@@ -31,15 +31,15 @@ pub struct ModelSet {
     pub key_rows: Vec<Option<usize>>,
     /// Whether its models take logits, and whether they take descending scores.
     pub score_forms: BTreeSet<[bool; 2]>,
-    /// The events of those models that record theirs.
-    pub events: BTreeSet<String>,
+    /// Of those models that record theirs, as [`Predictor::target`] gives them.
+    pub targets: BTreeSet<String>,
     /// Where the first model of each style starts.
     styles: BTreeMap<Style, usize>,
 }
 
 impl ModelSet {
     pub fn new(folds: Vec<String>, options: &PredictorOptions) -> Self {
-        let columns = folds.len().max(1) * options.signature.classes.len().max(1);
+        let columns = folds.len().max(1) * options.signature.columns();
         let widths = vec![BTreeSet::new(); columns];
         Self {
             folds,
@@ -49,7 +49,7 @@ impl ModelSet {
             keys: None,
             key_rows: Vec::new(),
             score_forms: BTreeSet::new(),
-            events: BTreeSet::new(),
+            targets: BTreeSet::new(),
             styles: BTreeMap::new(),
         }
     }
@@ -84,15 +84,15 @@ impl ModelSet {
                 );
             }
             self.score_forms.insert(form(&model[0]));
-            let mut events = model.iter().filter_map(Predictor::event);
-            if let Some(event) = events.next() {
-                if let Some(other) = events.find(|&other| other != event) {
+            let mut targets = model.iter().filter_map(Predictor::target);
+            if let Some(target) = targets.next() {
+                if let Some(other) = targets.find(|&other| other != target) {
                     polars_bail!(
-                        ComputeError: "the folds have the events {event:?} and {other:?}; fit them all with the same `event`"
+                        ComputeError: "some folds have `{target}`, and others `{other}`; fit them all the same way"
                     );
                 }
-                if !self.events.contains(event) {
-                    self.events.insert(event.into());
+                if !self.targets.contains(target) {
+                    self.targets.insert(target.into());
                 }
             }
             self.styles.entry(model[0].style()).or_insert(start);

@@ -69,6 +69,8 @@ impl Request {
                 let order = names::positions("classes", &classes, &predictor.signature.classes)?;
                 columns.extend(order.iter().map(|&at| fields[at].clone()));
                 score_classes.push((classes, order));
+            } else if predictor.signature.columns() == 2 {
+                columns.extend(scores::quantile_fields(&field)?);
             } else {
                 columns.push(field);
             }

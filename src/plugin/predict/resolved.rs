@@ -24,7 +24,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    /// Refuses a fallback that takes other scores, or has another event, than the levels before it.
+    /// Refuses a fallback that takes other scores, or has another event or coverage, than the levels before it.
     pub fn new(levels: Vec<KeyedSet>) -> PolarsResult<Self> {
         let mut filled =
             levels.iter().map(|level| &level.models.score_forms).filter(|own| !own.is_empty());
@@ -37,14 +37,15 @@ impl Resolved {
                 scores; fit both the same way"
             );
         }
-        let mut events =
-            levels.iter().map(|level| &level.models.events).filter(|all| !all.is_empty());
-        if let Some(first) = events.next()
-            && let Some(other) = events.flatten().find(|event| !first.contains(*event))
+        let mut targets =
+            levels.iter().map(|level| &level.models.targets).filter(|all| !all.is_empty());
+        if let Some(first) = targets.next()
+            && let Some(other) = targets.flatten().find(|target| !first.contains(*target))
+            && let Some(target) = first.first()
         {
             polars_bail!(
-                ComputeError: "`fallback` has the event {other:?}, but the calibrators have {}; fit \
-                both with the same label and `event`", names::quoted(first)
+                ComputeError: "`fallback` has `{other}`, but the calibrators have `{target}`; fit both \
+                the same way"
             );
         }
         Ok(Self { levels })

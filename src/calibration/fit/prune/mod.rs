@@ -33,7 +33,7 @@ use super::hull::Vertex;
 use crate::calibration::float::max;
 use crate::calibration::mass::BinaryMass;
 pub use crate::calibration::mass::Counts;
-use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Rows};
+use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Point, Rows};
 use crate::calibration::sort;
 use crate::calibration::weights::{LabelTotals, Weights};
 
@@ -93,11 +93,26 @@ fn one_pass<B: Bucket>(plan: &Plan, rows: Rows) -> Tally<B> {
 /// From a sketch of the scores, for fits that make none of their own.
 pub(super) fn histogram(scores: &[f64], weights: Weights) -> Histogram {
     let rows = Rows { scores, events: &vec![false; scores.len()], weights };
-    let plan = Plan::Sketch(rows.heaviest());
     match weights.is_whole() {
-        true => one_pass::<Counts>(&plan, rows).cells().histogram(1.0),
-        false => one_pass::<Heavy>(&plan, rows).cells().histogram(1.0),
+        true => cells::<Counts>(rows).histogram(1.0),
+        false => cells::<Heavy>(rows).histogram(1.0),
     }
+}
+
+/// The cells of a sketch, in order. Each label's weights are relative to its heaviest row.
+pub(super) fn points(rows: Rows) -> Vec<Point> {
+    fn of<M: BinaryMass>(cells: Cells<M>) -> Vec<Point> {
+        let point = |&(score, mass): &(f64, M)| {
+            let [non_events, events] = mass.by_label();
+            Point { score, weight: non_events + events, total: events }
+        };
+        cells.middles.iter().map(point).collect()
+    }
+    if rows.weights.is_whole() { of(cells::<Counts>(rows)) } else { of(cells::<Heavy>(rows)) }
+}
+
+fn cells<B: Bucket>(rows: Rows) -> Cells<B::Mass> {
+    one_pass::<B>(&Plan::Sketch(rows.heaviest()), rows).cells()
 }
 
 /// Sorts rows whose sketch drops at least so many bits, and prunes them by [`corners`].

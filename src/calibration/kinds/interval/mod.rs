@@ -1,30 +1,44 @@
-//! A prediction interval for the outcome. Each end is a [`quantile`] curve with half the misses.
+//! A prediction interval for the outcome. Each end is a [`quantile`] curve with its share of the
+//! misses, over one score or over a quantile of its own.
 
+mod end;
+mod pieces;
 mod quantile;
 mod rule;
+mod strays;
 mod tail;
 
-use std::ops::Range;
-
-use self::quantile::{Piece, Problem};
-use self::rule::{Ends, on_line, predict};
-use self::tail::fixed;
+use self::pieces::Piece;
+use self::rule::{Ends, predict, predict_quantiles};
+use self::tail::{Candidates, Units};
 use super::codec::{Reader, Writer, ensure};
 use super::{
-    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Summary, Tables, Value,
+    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Side, Summary, Tables,
+    Value,
 };
 use crate::calibration::fit::histogram::Histogram;
-use crate::calibration::fit::order::allowed_misses;
-use crate::calibration::fit::range::RangeRule;
-use crate::calibration::fit::steps::mirrored;
-use crate::calibration::float::first_where;
 use crate::calibration::mass::FixedPoint;
 use crate::calibration::predict::{Compiled, Merge, Rule, Setup};
 use crate::calibration::rows::OutcomeRows;
-use crate::calibration::sums::{Predictions, in_chunks};
 use crate::calibration::{Error, Result};
 
-pub static KIND: Kind = Kind {
+pub static KIND: Kind = OF_ONE_SCORE;
+
+pub static QUANTILE_KIND: Kind = Kind {
+    id: "quantile_interval",
+    name: "quantile interval",
+    tag: 9,
+    fit: Fit::Quantiles(fit_quantiles),
+    summary: &[
+        ("coverage", Summary::Float),
+        ("low_mean", Summary::Float),
+        ("high_mean", Summary::Float),
+    ],
+    rule: Rule { predict: predict_quantiles, details: None },
+    ..OF_ONE_SCORE
+};
+
+const OF_ONE_SCORE: Kind = Kind {
     id: "interval",
     name: "interval",
     tag: 7,
@@ -52,79 +66,53 @@ pub static KIND: Kind = Kind {
     without_steps: Some("`predict` the scores of interest, or export it with `to_sql`"),
 };
 
-/// The pieces of the low end and of the high end. Each starts at minus infinity.
 #[derive(Debug)]
-struct Interval([Vec<Piece>; 2]);
-
-fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
-    let (n, tail) = (rows.weights.whole_rows(rows.scores.len())?, (1.0 - options.coverage) / 2.0);
-    let all = Predictions::new(rows.scores, rows.outcomes, rows.weights, None);
-    let ends = all.maxima(|row| [-row.prediction, row.prediction, -row.outcome, row.outcome]);
-    let [lowest, highest, min, max] = [0.0 - ends[0], ends[1] + 0.0, 0.0 - ends[2], ends[3]];
-    let (a, b) = match options.range_rule {
-        RangeRule::Bounds(a, b) => (a, b),
-        _ => (f64::NEG_INFINITY, f64::INFINITY),
-    };
-    if min < a || max > b {
-        return Err(Error::outside_bounds(rows.outcomes, (a, b), "widen the bounds"));
-    }
-    let misses = allowed_misses(tail, n).min(n);
-    if misses == 0 {
-        return Ok(None);
-    }
-    let largest_score = highest.max(-lowest);
-    // No residual is more than four times the largest value.
-    let scale = FixedPoint::fitting(largest_score.max(max).max(-min), 48);
-    let sum = |part: Range<usize>| {
-        let own = |row| {
-            i128::from(fixed(rows.scores[row], scale)) * i128::from(rows.weights.count(row) as i64)
-        };
-        part.map(own).sum::<i128>()
-    };
-    let score_sum = in_chunks(rows.scores.len(), sum, |a, b| a + b) as f64;
-    let problem = Problem { rows, n, tail, misses, scale, score_sum, largest_score };
-    let [negated, high] = problem.ends(options.interrupt);
-    options.interrupt.check()?;
-
-    let starts: Vec<_> = negated.iter().map(|&piece| (piece.from, piece)).collect();
-    let low =
-        mirrored(&starts).map(|(from, own)| Piece { from, intercept: 0.0 - own.intercept, ..own });
-    let summary = vec![
-        ("n", Value::Count(n as usize)),
-        ("coverage", Value::Float(options.coverage)),
-        ("score_min", Value::Float(lowest)),
-        ("score_mean", Value::Float(scale.undo(score_sum / n as f64).clamp(lowest, highest))),
-        ("score_max", Value::Float(highest)),
-    ];
-    let ends = [low.collect(), high].map(|pieces: Vec<Piece>| clipped(&pieces, a, b));
-    Ok(Some(Fitted {
-        map: Box::new(Interval(ends)),
-        summary,
-        scores: Histogram::of(rows.scores, rows.weights),
-    }))
+struct Interval {
+    /// The low end and the high end.
+    ends: [Vec<Piece>; 2],
+    /// The coverage and the side, which format 3 does not record.
+    promise: Option<(f64, Side)>,
 }
 
-/// Replaces the parts beyond the bounds by level pieces, so that no row needs clipping.
-fn clipped(pieces: &[Piece], a: f64, b: f64) -> Vec<Piece> {
-    let mut kept: Vec<Piece> = Vec::with_capacity(pieces.len());
-    for (at, &piece) in pieces.iter().enumerate() {
-        let last = pieces.get(at + 1).map_or(f64::INFINITY, |next| next.from.next_down());
-        let value = |score| on_line(piece.intercept, piece.slope, score);
-        let starts = [
-            (value(piece.from) < a).then_some(piece.from),
-            first_where(piece.from, last, |score| value(score) >= a),
-            first_where(piece.from, last, |score| value(score) > b),
-        ];
-        for (from, (intercept, slope)) in
-            starts.into_iter().zip([(a, 0.0), (piece.intercept, piece.slope), (b, 0.0)])
-        {
-            let Some(from) = from else { continue };
-            kept.pop_if(|last| last.from == from);
-            kept.push(Piece { from, intercept, slope });
-        }
+fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
+    let [lowest, highest] = end::ends(rows);
+    let scores = [("score_min", lowest), ("score_mean", mean(rows)), ("score_max", highest)];
+    fitted([rows; 2], options, &scores)
+}
+
+fn fit_quantiles(rows: [OutcomeRows; 2], options: &FitOptions) -> Result<Option<Fitted>> {
+    let pairs = || rows[0].scores.iter().zip(rows[1].scores);
+    let [rising, falling] =
+        [f64::lt, f64::gt].map(|is| pairs().filter(|(low, high)| is(low, high)).count());
+    // A model's quantiles may cross now and then, as they may in all of a tiny group's rows.
+    if falling > 9 * (rising + 1) {
+        return Err(Error::CrossedQuantiles { rows: falling });
     }
-    kept.dedup_by_key(|piece| (piece.intercept, piece.slope));
-    kept
+    fitted(rows, options, &[("low_mean", mean(rows[0])), ("high_mean", mean(rows[1]))])
+}
+
+fn fitted(
+    rows: [OutcomeRows; 2],
+    options: &FitOptions,
+    scores: &[(&'static str, f64)],
+) -> Result<Option<Fitted>> {
+    let Some(ends) = end::fit(rows, options)? else { return Ok(None) };
+    let [_, high] = rows;
+    let mut summary = vec![
+        ("n", Value::Count(high.weights.rows(0..high.scores.len()))),
+        ("coverage", Value::Float(options.coverage)),
+    ];
+    summary.extend(scores.iter().map(|&(name, value)| (name, Value::Float(value))));
+    let map = Box::new(Interval { ends, promise: Some((options.coverage, options.side)) });
+    Ok(Some(Fitted { map, summary, scores: Histogram::of(high.scores, high.weights) }))
+}
+
+/// Of the scores, in any order.
+fn mean(rows: OutcomeRows) -> f64 {
+    let [lowest, highest] = end::ends(rows);
+    let scale = FixedPoint::fitting(highest.max(-lowest), 48);
+    let sums = Candidates::new(rows, 1.0, Units { scale, ..Units::NONE }).sums();
+    scale.undo(sums.scores as f64 / sums.rows.max(1) as f64).clamp(lowest, highest)
 }
 
 fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
@@ -137,21 +125,41 @@ fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
             is_complete && pieces.is_sorted_by(|a, b| a.from < b.from),
             "its steps are out of order",
         )?;
-        let is_finite = |piece: &Piece| piece.intercept.is_finite() && piece.slope.is_finite();
-        ensure(pieces.iter().all(is_finite), "a parameter is not finite").map(|()| pieces)
+        let is_sound = |&Piece { intercept, slope, .. }: &Piece| {
+            (intercept.is_finite() && slope.is_finite())
+                || (intercept.is_infinite() && slope == 0.0)
+        };
+        ensure(pieces.iter().all(is_sound), "a parameter is not finite").map(|()| pieces)
     };
-    Ok(Box::new(Interval([end()?, end()?])))
+    let (ends, mut promise) = ([end()?, end()?], None);
+    if let Some([coverage]) = body.added_in(4)? {
+        let [side] = body.array()?;
+        let side = Side::ALL.get(usize::from(side)).ok_or(Error::Damaged("its side is unknown"))?;
+        promise = Some((coverage, *side));
+    }
+    Ok(Box::new(Interval { ends, promise }))
 }
 
 impl Map for Interval {
     fn write(&self, body: &mut Writer) {
-        for pieces in &self.0 {
+        for pieces in &self.ends {
             body.length(pieces.len());
-            pieces.iter().for_each(|own| body.numbers(&[own.from, own.intercept, own.slope]));
+            pieces
+                .iter()
+                .for_each(|piece| body.numbers(&[piece.from, piece.intercept, piece.slope]));
+        }
+        if let Some((coverage, side)) = self.promise {
+            body.numbers(&[coverage]);
+            body.bytes(&[side as u8]);
         }
     }
 
+    fn promise(&self) -> Option<String> {
+        let (coverage, side) = self.promise?;
+        Some(format!("coverage={coverage}, side={:?}", format!("{side:?}").to_lowercase()))
+    }
+
     fn compile(self: Box<Self>, _: Setup) -> Box<dyn Compiled> {
-        Box::new(Ends::new(self.0))
+        Box::new(Ends::new(self.ends))
     }
 }

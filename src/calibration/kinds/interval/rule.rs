@@ -1,6 +1,6 @@
 //! From scores to the two ends of their intervals.
 
-use super::quantile::Piece;
+use super::pieces::{Piece, on_line};
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{from_key, to_key};
 use crate::calibration::lookup::{Arena, BLOCK, Table, fetching, with_simd};
@@ -11,12 +11,6 @@ use crate::calibration::predict::{
 
 /// A block whose scores span no more entries tries each in turn, which is quicker than a search.
 const FEW_ENTRIES: usize = 5;
-
-/// A level piece may reach an infinite score.
-#[inline(always)]
-pub fn on_line(intercept: f64, slope: f64, score: f64) -> f64 {
-    intercept + slope * if slope == 0.0 && !score.is_nan() { 0.0 } else { score }
-}
 
 /// An entry has the intercept and slope of the low end, and then those of the high end.
 #[derive(Debug)]
@@ -61,10 +55,14 @@ impl Compiled for Ends {
     }
 }
 
-/// Ends that cross are swapped.
 #[inline(always)]
 fn ends([low, low_slope, high, high_slope]: [f64; 4], score: f64) -> [f64; 2] {
-    let (low, high) = (on_line(low, low_slope, score), on_line(high, high_slope, score));
+    in_order(on_line(low, low_slope, score), on_line(high, high_slope, score))
+}
+
+/// Ends that cross are swapped.
+#[inline(always)]
+fn in_order(low: f64, high: f64) -> [f64; 2] {
     [if high < low { high } else { low }, if high < low { low } else { high }]
 }
 
@@ -83,6 +81,33 @@ pub fn predict<'a>(&Batch { task, models, scores }: &Batch, columns: Columns<'a>
         }
         models.slice(rows).find(task.backend, Fold(0), (scores, scores.as_ptr()), &mut found);
         with_simd!(task.backend, |simd| map_entries(simd, &found, scores, [lows, highs], ends));
+    })
+}
+
+/// Each end takes its own score.
+pub fn predict_quantiles<'a>(
+    &Batch { task, models, scores }: &Batch,
+    columns: Columns<'a>,
+) -> Written<'a> {
+    let mut found = [&Entry::NAN; BLOCK];
+    columns.in_buffered_blocks(task.backend, |rows, ends: &mut [[f64; BLOCK]; 2]| {
+        for (end, values) in ends.iter_mut().enumerate() {
+            let scores = &scores[end][rows.clone()];
+            models.slice(rows.clone()).find(
+                task.backend,
+                Fold(0),
+                (scores, scores.as_ptr()),
+                &mut found,
+            );
+            for ((value, Entry(lines)), &score) in values.iter_mut().zip(found).zip(scores) {
+                *value = on_line(lines[2 * end], lines[2 * end + 1], score);
+            }
+        }
+        let [lows, highs] = ends;
+        for (low, high) in lows.iter_mut().zip(highs).take(rows.len()) {
+            let is_nan = low.is_nan() | high.is_nan();
+            [*low, *high] = if is_nan { [f64::NAN; 2] } else { in_order(*low, *high) };
+        }
     })
 }
 

@@ -1,38 +1,87 @@
-//! The `m`-th largest residual for each slope and end, and the total excess above it, in one pass.
+//! The `m`-th largest residual at a slope, with the sums of the rows above it and on it.
 //!
-//! A sample brackets each of those residuals. Rows above a bracket are added up, and only those
-//! within it are kept. If a bracket misses, that slope keeps all its rows in another pass.
+//! A sample brackets that residual. Rows above the bracket or on its edges are added up, and only
+//! those within it are kept. If the bracket misses, another pass keeps all rows.
 
-use std::ops::Range;
-
-use rayon::prelude::*;
+use std::borrow::Cow;
+use std::ops::{AddAssign, Range};
 
 use crate::calibration::fit::order::{Counted, largest, total};
 use crate::calibration::float::within;
-use crate::calibration::interrupt::Interrupt;
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::FixedPoint;
-use crate::calibration::rows::{MIN_PARALLEL_FIT, OutcomeRows};
+use crate::calibration::rows::OutcomeRows;
+use crate::calibration::sums::in_chunks;
 
-/// The low end is the high end of the negated residuals.
-pub const SIGNS: [f64; 2] = [-1.0, 1.0];
 /// Fewer rows are all kept.
 const LEAST_SAMPLED: usize = 1 << 11;
 const STANDARD_ERRORS: f64 = 4.0;
+/// Rows are narrowed down if at most a third of so many probes stay.
+const PROBES: usize = 48;
 const WORD: usize = u64::BITS as usize;
+
+/// Sums in fixed point, so that the order of the rows cannot change a bit.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sums {
+    pub rows: u64,
+    pub scores: i128,
+    pub outcomes: i128,
+}
+
+impl AddAssign for Sums {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.scores += other.scores;
+        self.outcomes += other.outcomes;
+    }
+}
+
+/// How scores and outcomes enter the [`Sums`].
+#[derive(Clone, Copy)]
+pub struct Units {
+    pub scale: FixedPoint,
+    /// Scores count from this one.
+    pub origin: f64,
+    /// Outcomes are clipped to this range.
+    pub outcomes: (f64, f64),
+}
+
+impl Units {
+    /// For when only the intercept matters.
+    pub const NONE: Self = Self { scale: FixedPoint::ZERO, origin: 0.0, outcomes: (0.0, 0.0) };
+
+    /// Rounds a value that the scale brings below 2⁵¹, in a way that vectorises.
+    #[inline(always)]
+    pub fn fixed(self, value: f64) -> i64 {
+        const ROUNDER: f64 = (3u64 << 51) as f64;
+        (self.scale.apply(value) + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
+    }
+
+    #[inline(always)]
+    pub fn position(self, score: f64) -> i64 {
+        self.fixed(score) - self.fixed(self.origin)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Tail {
+    pub slope: f64,
     pub intercept: f64,
-    /// In fixed point.
-    pub excess: i128,
+    pub above: Sums,
+    pub tied: Sums,
 }
 
-/// Rounds a value that `scale` brings below 2⁵¹, in a way that vectorises.
-#[inline(always)]
-pub fn fixed(value: f64, scale: FixedPoint) -> i64 {
-    const ROUNDER: f64 = (3u64 << 51) as f64;
-    (scale.apply(value) + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
+/// The rows that may lie on a line.
+pub struct Candidates<'a> {
+    scores: Cow<'a, [f64]>,
+    outcomes: Cow<'a, [f64]>,
+    counts: Option<Cow<'a, [f64]>>,
+    /// The low end is the high end of the negated rows.
+    sign: f64,
+    pub units: Units,
+    /// Of the rows that were left out for lying above every line.
+    above: Sums,
 }
 
 #[inline(always)]
@@ -40,144 +89,200 @@ fn residual(score: f64, outcome: f64, slope: f64) -> f64 {
     within(outcome - slope * score, f64::MIN, f64::MAX)
 }
 
-type Bracket = [f64; 2];
-const OPEN: [Bracket; 2] = [[f64::NEG_INFINITY, f64::INFINITY]; 2];
+/// The rows that are kept, and the sums of the others by where they lie.
+type Sorted<const N: usize> = (Vec<usize>, [Sums; N]);
 
-/// What some rows show of one end.
-#[derive(Default)]
-struct Tally {
-    rows_above: u64,
-    sum_above: i128,
-    kept: Vec<Counted>,
-}
-
-/// For `misses` rows at each end, which are about a `share` of all.
-pub fn tails(
-    rows: OutcomeRows,
-    slopes: &[f64],
-    (misses, share): (u64, f64),
-    scale: FixedPoint,
-    interrupt: Interrupt,
-) -> Vec<[Tail; 2]> {
-    let len = rows.scores.len();
-    let from_all = |slope: f64| {
-        let tallies = tally(rows, 0..len, slope, OPEN, scale);
-        tallies.map(|own| finish([&own].into_iter(), misses, scale).expect("all rows are enough"))
-    };
-    if len < LEAST_SAMPLED {
-        return slopes.iter().copied().map(from_all).collect();
+impl<'a> Candidates<'a> {
+    pub fn new(rows: OutcomeRows<'a>, sign: f64, units: Units) -> Self {
+        let (scores, outcomes) = (rows.scores.into(), rows.outcomes.into());
+        let counts = rows.weights.counts.map(Cow::from);
+        Self { scores, outcomes, counts, sign, units, above: Sums::default() }
     }
-    // Balances the work on the sample against that on the rows within the brackets.
-    let sampled = (0..len).step_by((len as f64).cbrt() as usize | 1);
-    let sample: Vec<_> =
-        sampled.map(|row| (rows.scores[row], rows.outcomes[row], count(rows, row))).collect();
-    let is_counted = rows.weights.counts.is_some();
-    let brackets: Vec<_> =
-        slopes.par_iter().map(|&slope| brackets(&sample, slope, share, is_counted)).collect();
-    let each_slope = |start: usize| {
-        let part = start..len.min(start + MIN_PARALLEL_FIT);
-        Vec::from_iter(
-            slopes
-                .iter()
-                .zip(&brackets)
-                .map(|(&slope, &own)| tally(rows, part.clone(), slope, own, scale)),
-        )
-    };
-    let starts = (0..len).into_par_iter().step_by(MIN_PARALLEL_FIT);
-    let parts: Vec<_> = starts.filter(|_| !interrupt.is_requested()).map(each_slope).collect();
-    let ends = |(at, &slope): (usize, &f64)| match [0, 1]
-        .map(|end| finish(parts.iter().map(|part| &part[at][end]), misses, scale))
-    {
-        [Some(low), Some(high)] => [low, high],
-        _ => from_all(slope),
-    };
-    slopes.par_iter().enumerate().filter(|_| !interrupt.is_requested()).map(ends).collect()
-}
 
-fn count(rows: OutcomeRows, row: usize) -> u64 {
-    rows.weights.counts.map_or(1, |counts| counts[row] as u64)
-}
-
-/// Rows with counts are never added up in vectors, so their brackets have no top.
-fn brackets(sample: &[(f64, f64, u64)], slope: f64, share: f64, is_counted: bool) -> [Bracket; 2] {
-    let size = sample.len() as f64;
-    let margin = STANDARD_ERRORS * ((share / size).sqrt() + 1.0 / size);
-    SIGNS.map(|sign| {
-        let own = |&(score, outcome, count): &_| (sign * residual(score, outcome, slope), count);
-        let mut values: Vec<Counted> = sample.iter().map(own).collect();
-        let rank = |share: f64, rows: u64| (share * rows as f64) as u64;
-        let rows = total(&values);
-        let Some((low, above)) = largest(&mut values, rank(share + margin, rows)) else {
-            return OPEN[0];
+    pub fn sums(&self) -> Sums {
+        let of_chunk = |chunk: Range<usize>| {
+            let mut sums = Sums::default();
+            chunk.for_each(|row| sums += self.terms(row));
+            sums
         };
-        let above = above.len();
-        let high =
-            largest(&mut values[..above], rank(share - margin, rows)).filter(|_| !is_counted);
-        [low, high.map_or(f64::INFINITY, |found| found.0)]
-    })
-}
-
-fn tally(
-    rows: OutcomeRows,
-    part: Range<usize>,
-    slope: f64,
-    brackets: [Bracket; 2],
-    scale: FixedPoint,
-) -> [Tally; 2] {
-    let mut tallies = [Tally::default(), Tally::default()];
-    let words =
-        rows.scores[part.clone()].chunks(WORD).zip(rows.outcomes[part.clone()].chunks(WORD));
-    Backend::fastest().run(
-        #[inline(always)]
-        || {
-            let (slope, brackets, scale, mut residuals) = (slope, brackets, scale, [0.0; WORD]);
-            for (word, (scores, outcomes)) in words.enumerate() {
-                for ((own, &score), &outcome) in residuals.iter_mut().zip(scores).zip(outcomes) {
-                    *own = residual(score, outcome, slope);
-                }
-                // NaN is neither above a bracket nor within it.
-                residuals[scores.len()..].fill(f64::NAN);
-                for ((tally, [low, high]), sign) in tallies.iter_mut().zip(brackets).zip(SIGNS) {
-                    let (mut above, mut reached, mut sum) = (0u64, 0u64, 0);
-                    for (bit, own) in residuals.iter().enumerate() {
-                        let own = sign * own;
-                        above |= u64::from(own > high) << bit;
-                        reached |= u64::from(own >= low) << bit;
-                        sum += fixed(if own > high { own } else { 0.0 }, scale);
-                    }
-                    tally.rows_above += u64::from(above.count_ones());
-                    tally.sum_above += i128::from(sum);
-                    let mut inside = reached & !above;
-                    while inside != 0 {
-                        let bit = inside.trailing_zeros() as usize;
-                        tally.kept.push((
-                            sign * residuals[bit],
-                            count(rows, part.start + word * WORD + bit),
-                        ));
-                        inside &= inside - 1;
-                    }
-                }
-            }
-        },
-    );
-    tallies
-}
-
-/// Gives nothing if the bracket has missed.
-fn finish<'a>(
-    parts: impl Iterator<Item = &'a Tally>,
-    misses: u64,
-    scale: FixedPoint,
-) -> Option<Tail> {
-    let mut all = Tally::default();
-    for part in parts {
-        all.rows_above += part.rows_above;
-        all.sum_above += part.sum_above;
-        all.kept.extend_from_slice(&part.kept);
+        in_chunks(self.scores.len(), of_chunk, |mut sums, other| {
+            sums += other;
+            sums
+        })
     }
-    let (intercept, above) = largest(&mut all.kept, misses.checked_sub(all.rows_above)?)?;
-    let c = i128::from(fixed(intercept, scale));
-    let excess = |&(own, count): &Counted| (i128::from(fixed(own, scale)) - c) * i128::from(count);
-    let kept: i128 = above.iter().map(excess).sum();
-    Some(Tail { intercept, excess: kept + all.sum_above - c * i128::from(all.rows_above) })
+
+    /// Of the `rank`-th largest residual.
+    pub fn tail(&self, slope: f64, rank: u64) -> Tail {
+        let len = self.scores.len();
+        let from_sample = || {
+            let [low, high] =
+                self.bracket(slope, (rank - self.above.rows) as f64 / self.rows() as f64)?;
+            let (kept, [on_low, on_high, above]) = self.sort(
+                #[inline(always)]
+                move |score, outcome| residual(score, outcome, slope) >= low,
+                #[inline(always)]
+                move |score, outcome| match residual(score, outcome, slope) {
+                    residual if residual > high => Some(2),
+                    residual => [low, high].iter().position(|&edge| edge == residual),
+                },
+            );
+            let pools = [(low, on_low), (high, on_high), (f64::INFINITY, above)];
+            self.select(slope, rank, kept.iter().copied(), &pools)
+        };
+        let found = (len >= LEAST_SAMPLED).then(from_sample).flatten();
+        found.or_else(|| self.select(slope, rank, 0..len, &[])).expect("the rows are enough")
+    }
+
+    /// The few rows that may lie on the line of a slope between two others, if they are few. The
+    /// scores span so much `range`.
+    pub fn between(&self, [left, right]: [&Tail; 2], range: f64) -> Option<Candidates<'static>> {
+        // The intercept changes with the slope by minus some score, which keeps it near its chord.
+        let sizes = left.intercept.abs() + right.intercept.abs() + self.units.origin.abs() + range;
+        let reach = (right.slope - left.slope) * range / 4.0 + 1e-14 * sizes;
+        let lines = [left, right].map(|tail| (tail.slope, tail.intercept));
+        let excesses = std::convert::identity(
+            #[inline(always)]
+            move |score: f64, outcome: f64| {
+                let excess = |(slope, intercept)| residual(score, outcome, slope) - intercept;
+                (excess(lines[0]), excess(lines[1]))
+            },
+        );
+        let reaches = std::convert::identity(
+            #[inline(always)]
+            move |score, outcome| {
+                let (left, right) = excesses(score, outcome);
+                (left >= -reach) | (right >= -reach)
+            },
+        );
+        let place = move |score, outcome| {
+            let (left, right) = excesses(score, outcome);
+            (left > reach && right > reach).then_some(0)
+        };
+        let len = self.scores.len();
+        let probes = (0..len).step_by((len / PROBES) | 1).map(|row| self.row(row));
+        let staying = probes.filter(|&(x, y)| reaches(x, y) && place(x, y).is_none());
+        if len < PROBES || staying.count() > PROBES / 3 {
+            return None;
+        }
+        let (kept, [mut above]) = self.sort(reaches, place);
+        above += self.above;
+        let take = |all: &[f64]| Cow::Owned(kept.iter().map(|&row| all[row]).collect());
+        let (scores, outcomes) = (take(&self.scores), take(&self.outcomes));
+        Some(Candidates {
+            scores,
+            outcomes,
+            counts: self.counts.as_deref().map(take),
+            above,
+            ..*self
+        })
+    }
+
+    /// How many rows the candidates stand for.
+    fn rows(&self) -> u64 {
+        let counted = |counts: &[f64]| counts.iter().map(|&count| count as u64).sum();
+        self.counts.as_deref().map_or(self.scores.len() as u64, counted)
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> (f64, f64) {
+        (self.sign * self.scores[row], self.sign * self.outcomes[row])
+    }
+
+    #[inline(always)]
+    fn counted(&self, row: usize, slope: f64) -> Counted {
+        let (score, outcome) = self.row(row);
+        (residual(score, outcome, slope), self.count(row))
+    }
+
+    #[inline(always)]
+    fn count(&self, row: usize) -> u64 {
+        self.counts.as_ref().map_or(1, |counts| counts[row] as u64)
+    }
+
+    #[inline(always)]
+    fn terms(&self, row: usize) -> Sums {
+        let ((score, outcome), rows, units) = (self.row(row), self.count(row), self.units);
+        let outcome = units.fixed(within(outcome, units.outcomes.0, units.outcomes.1));
+        let times_count = |value: i64| i128::from(value) * i128::from(rows as i64);
+        Sums { rows, scores: times_count(units.position(score)), outcomes: times_count(outcome) }
+    }
+
+    /// Residuals between which that with a `share` of the rows above it nearly always lies.
+    fn bracket(&self, slope: f64, share: f64) -> Option<[f64; 2]> {
+        // This balances the work on the sample against that on the rows within the bracket.
+        let len = self.scores.len();
+        let sampled = (0..len).step_by((len as f64).cbrt() as usize | 1);
+        let mut values = Vec::from_iter(sampled.map(|row| self.counted(row, slope)));
+        let (size, rows) = (values.len() as f64, total(&values) as f64);
+        let margin = STANDARD_ERRORS * ((share / size).sqrt() + 1.0 / size);
+        let (low, above) = largest(&mut values, ((share + margin) * rows) as u64)?;
+        let above = above.len();
+        let high = largest(&mut values[..above], ((share - margin) * rows) as u64);
+        Some([low, high.map_or(f64::MAX, |found| found.0)])
+    }
+
+    /// Adds each row that `reaches` to the sums at its `place`, and keeps it if it has none.
+    fn sort<const N: usize>(
+        &self,
+        reaches: impl Fn(f64, f64) -> bool + Copy + Sync,
+        place: impl Fn(f64, f64) -> Option<usize> + Sync,
+    ) -> Sorted<N> {
+        let of_chunk = |chunk: Range<usize>| {
+            let (mut kept, mut sums, sign) = (Vec::new(), [Sums::default(); N], self.sign);
+            let words = self.scores[chunk.clone()]
+                .chunks(WORD)
+                .zip(self.outcomes[chunk.clone()].chunks(WORD));
+            Backend::fastest().run(
+                #[inline(always)]
+                || {
+                    for (word, (scores, outcomes)) in words.enumerate() {
+                        let mut reached = 0u64;
+                        for (bit, (score, outcome)) in scores.iter().zip(outcomes).enumerate() {
+                            reached |= u64::from(reaches(sign * score, sign * outcome)) << bit;
+                        }
+                        while reached != 0 {
+                            let row = chunk.start + word * WORD + reached.trailing_zeros() as usize;
+                            let (score, outcome) = self.row(row);
+                            match place(score, outcome) {
+                                Some(at) => sums[at] += self.terms(row),
+                                None => kept.push(row),
+                            }
+                            reached &= reached - 1;
+                        }
+                    }
+                },
+            );
+            (kept, sums)
+        };
+        in_chunks(self.scores.len(), of_chunk, |(mut kept, mut sums), (more, others)| {
+            kept.extend(more);
+            sums.iter_mut().zip(others).for_each(|(sums, other)| *sums += other);
+            (kept, sums)
+        })
+    }
+
+    /// Selects among the `kept` rows and some `pools` of equal residuals. It gives nothing if the
+    /// residual is not among them.
+    fn select(
+        &self,
+        slope: f64,
+        rank: u64,
+        kept: impl Iterator<Item = usize> + Clone,
+        pools: &[(f64, Sums)],
+    ) -> Option<Tail> {
+        let pooled = pools.iter().map(|&(residual, sums)| (residual, sums.rows));
+        let values = kept.clone().map(|row| self.counted(row, slope));
+        let mut values = Vec::from_iter(values.chain(pooled.filter(|pool| pool.1 > 0)));
+        let (intercept, _) = largest(&mut values, rank - self.above.rows)?;
+        let mut tail = Tail { slope, intercept, above: self.above, tied: Sums::default() };
+        let residuals = kept.map(|row| (self.counted(row, slope).0, row));
+        let reaching = residuals.filter(|&(residual, _)| residual >= intercept);
+        let reaching = reaching.map(|(residual, row)| (residual, self.terms(row)));
+        reaching.chain(pools.iter().copied().filter(|pool| pool.0 >= intercept)).for_each(
+            |(residual, sums)| {
+                *if residual > intercept { &mut tail.above } else { &mut tail.tied } += sums;
+            },
+        );
+        intercept.is_finite().then_some(tail)
+    }
 }
