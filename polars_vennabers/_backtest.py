@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import pickle
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -26,12 +27,13 @@ def backtest(
     label: Column,
     *,
     time: Column,
-    every: str,
-    window: str | None = None,
-    delay: str | None = None,
+    every: str | timedelta,
+    window: str | timedelta | None = None,
+    delay: str | timedelta | None = None,
     known: Column | None = None,
     by: Keys | None = None,
     fit: Callable[..., pl.Expr] = _fit.fit,
+    prefix: str = "",
     **fit_options: Any,
 ) -> pl.LazyFrame:
     """Calibrate each period's rows with the labels that were known when it began.
@@ -45,20 +47,24 @@ def backtest(
     time
         When each row was scored, as a Date or Datetime. A Date stands for its midnight.
     every
-        How often to fit again, such as `"1w"`. Periods are `time.dt.truncate(every)`.
+        How often to fit again, such as `"1w"` or a timedelta. Periods are those of
+        `time.dt.truncate(every)`.
     window
         How far back on `time` each fit looks from the start of its period minus `delay`; by
         default, to the first row.
     delay
         How long labels take to arrive. A fit sees the rows before its period's start minus this.
     known
-        When each row's label arrived, in place of `delay`. A fit sees the rows that were both
-        scored and labelled before its period began. A null has not arrived.
+        When each row's label arrived. A fit sees only the labels that had arrived before its period
+        began, and a null has not. If the wait depends on the label enough to bias the fits, as when
+        defaults are known before survivals, the query fails unless `delay` covers it.
     by
         Key columns. Each segment falls back to its period's pooled calibrator, and leans on it if
-        `fit` takes `pooled`.
+        its kind can, and `fit` takes `pooled` or `**options`.
     fit
         The function to fit with, such as `fit_regression`.
+    prefix
+        Goes before each new column's name.
     **fit_options
         Passed to `fit`.
 
@@ -87,8 +93,8 @@ def backtest(
         raise ValueError(
             "`backtest` fits each period's own parent; pass `by` in place of `pooled_by`"
         )
-    if known is not None and delay is not None:
-        raise ValueError("`known` says when each label arrived; leave out `delay`")
+    if not isinstance(prefix, str):
+        raise TypeError(f"`prefix` is {prefix!r}; give text")
 
     weights = {role: fit_options.pop(role, None) for role in ("weight", "count")}
     given = {"label": label} | {k: v for k, v in weights.items() if v is not None}
@@ -103,7 +109,7 @@ def backtest(
     times = Times.of("time", source, time)
     columns |= segments | {"time": times.expr}
     if known is not None:
-        columns["known"] = _arrivals(Times.of("known", source, known), times)
+        columns["known"] = _in_zone_of(Times.of("known", source, known), times)
     rows = pl.struct(column.alias(name) for name, column in columns.items())
 
     # Bad options and dtypes are refused now.
@@ -115,13 +121,15 @@ def backtest(
     calibrator = empty.select(pooled).to_series()
     dtype = empty.lazy().select(predict(score, pooled)).collect_schema().dtypes()[0]
     assert isinstance(dtype, pl.Struct)
-    is_multiclass = _native.Kind(calibrator).meaning == "classes"
-    added = ["probability"] if is_multiclass else list(dtype.to_schema())
+    kind = _native.Kind(calibrator)
+    is_multiclass = kind.meaning == "classes"
+    added = [prefix + name for name in (["probability"] if is_multiclass else dtype.to_schema())]
     names = source.collect_schema().names()
-    _inputs.check_free("`frame`", names, added)
+    _inputs.check_free("`frame`", names, added, "rename them, or pass a `prefix`")
 
     def of_segment(parent: pl.DataFrame) -> pl.Expr:
-        if "pooled" not in inspect.signature(fit).parameters:
+        # Only the Venn-Abers kinds, which have tables of bounds, can lean on a parent.
+        if not (kind.tables and _takes_pooled(fit)):
             return pooled
         options = {k: v for k, v in fit_options.items() if k not in _RANGE_OPTIONS}
         return fit(score, label, **own, **options | {"pooled": parent})
@@ -143,15 +151,21 @@ def backtest(
         of_segment=of_segment,
         dtype=dtype,
         growing=growing,
+        has_amounts=kind.meaning in ("outcome", "interval"),
     )
     results = rows.map_batches(replay.run, dtype)
     if is_multiclass:
-        return source.with_columns(probability=results)
-    result = "_" * max(map(len, names)) + "result"
-    return source.with_columns(results.alias(result)).unnest(result)
+        return source.with_columns(results.alias(added[0]))
+    result = "_" * max(map(len, [*names, *added])) + "result"
+    return source.with_columns(results.struct.rename_fields(added).alias(result)).unnest(result)
 
 
-def _arrivals(known: Times, times: Times) -> pl.Expr:
+def _takes_pooled(fit: Callable[..., pl.Expr]) -> bool:
+    parameters = inspect.signature(fit).parameters.values()
+    return any(each.name == "pooled" or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def _in_zone_of(known: Times, times: Times) -> pl.Expr:
     """Give the times in the zone of `times`. Beside dates, they are read from the local clock."""
     if known.zone and times.zone:
         return known.expr.dt.convert_time_zone(times.zone)

@@ -1,6 +1,7 @@
 """The passes of an exact fit beyond memory, whatever engine reads the rows."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,7 +54,9 @@ def by_segment(rows: pl.DataFrame, keys: dict[str, str], aggregate: pl.Expr) -> 
 
 def progress(name: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
     """Make a progress bar that shows only on a terminal."""
-    return tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, disable=None)
+    # Under pythonw there is no stream to ask.
+    disable = True if sys.stderr is None else None
+    return tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, disable=disable)
 
 
 @dataclass(frozen=True)

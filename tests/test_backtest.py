@@ -199,8 +199,6 @@ def test_long_durations_do_not_wrap(unit, long):
 def test_mistaken_times_are_refused(option):
     with refused('write "1y3mo"'):
         march(ROWS.cast({"time": pl.Date}), **{option: "1y3m"})
-    with refused("leave out `delay`"):
-        march(ROWS, known="time", delay="1d")
     with refused("time zone"):
         march(ROWS, known=pl.col("time").dt.replace_time_zone("UTC"))
 

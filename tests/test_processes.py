@@ -77,6 +77,29 @@ def test_an_ignored_ctrl_c_stays_ignored():
     assert run(script) == (0, "1\n")
 
 
+def test_work_finishes_if_the_program_handles_ctrl_c_itself():
+    script = """
+        pressed = []
+        signal.signal(signal.SIGINT, lambda *_: pressed.append(1))
+        for tick in range(30):
+            press(tick / 100)
+        print(work(100).height, bool(pressed))
+    """
+    assert run(script) == (0, "1 true\n")
+
+
+def test_a_backtest_needs_no_time_zone_database_in_python():
+    script = """
+        import sys, zoneinfo
+        zoneinfo.reset_tzpath([])
+        sys.modules["tzdata"] = None
+        time = pl.int_range(pl.len()).cast(pl.Datetime("ms", "Europe/Paris"))
+        options = {"time": time, "known": time, "every": "1m", "window": "1d"}
+        print(va.backtest(rows, "p", "y", **options).collect()["lower"].count())
+    """
+    assert run(script) == (0, "140000\n")
+
+
 def test_a_fatal_ctrl_c_stays_fatal():
     script = "signal.signal(signal.SIGINT, signal.SIG_DFL), press(), work()"
     assert run(script)[0] == -signal.SIGINT

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from polars_vennabers import _inputs, _options
-from polars_vennabers._times import Times
+from polars_vennabers._times import Times, truncated
 from polars_vennabers._typing import Column, Frame, Keys, Label, Models, Task
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._tables import Curves, not_empty
@@ -20,7 +21,7 @@ def over_time(
     label: Column,
     *,
     time: Column,
-    every: str,
+    every: str | timedelta,
     by: Keys | None = None,
     event: Label | None = None,
     weight: Column | None = None,
@@ -51,7 +52,8 @@ def over_time(
     """
     significance = _options.fraction("significance", significance)
     times = Times.of("time", _inputs.lazy(frame), time)
-    start = times.expr.dt.truncate(times.period(every))
+    every = times.period(every)
+    start = truncated(times.expr, every, times.zone)
     options = {"weight": weight, "count": count, "cluster": cluster}
     curves = Curves(frame, probability, label, by, start, event=event, task=task, **options)
     if curves.is_multiclass:
