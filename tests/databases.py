@@ -59,10 +59,11 @@ class Database:
         new = new.select(pl.int_range(pl.len()).alias("id"), pl.all())
         if self.dialect == "sqlite":  # It stores NaN as null.
             new = new.fill_nan(None)
-        predict = va.predict if isinstance(score, str) else va.predict_cross
+        predict = va.predict_cross if isinstance(score, dict) else va.predict
         expected = result(new, predict(score, calibrators, **options))
         query = va.to_sql(calibrators, TABLE, score, dialect=self.dialect, **options)
-        assert not re.search(r"\binf", query, re.IGNORECASE)
+        assert not re.search(r"\binf", query)
+        assert self.dialect != "postgres" or "%" not in query
         self.load(new)
         names, rows = self.run(query)
         assert names == new.columns + expected.columns

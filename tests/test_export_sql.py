@@ -5,10 +5,12 @@ import math
 import sqlite3
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
+import psycopg
 import pytest
-from databases import TABLE, Database
+from databases import POSTGRES, TABLE, Database, needs_postgres
 from support import CLASSES, FIT, SIX, draw, draw_pets, refused
 
 import polars_vennabers as va
@@ -176,3 +178,64 @@ def test_mistakes_are_named():
     with refused("SQLite takes 63"):
         folds = draw(4000, segments=40).group_by(fold="key").agg(FIT)
         va.to_sql(folds, "t", dict.fromkeys(range(40), "score"), dialect="sqlite")
+
+
+@pytest.mark.parametrize("side", ["both", "low", "high"])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Float16])
+def test_intervals_at_infinite_scores_and_with_open_ends(database, side, dtype):
+    calibrator = ROWS.cast({"score": dtype}).select(va.fit_interval("score", "outcome", side=side))
+    scores = [-math.inf, math.inf, None, 0.3, -2.0, *([] if dtype == pl.Float64 else [4e38, -1e99])]
+    new = pl.DataFrame({"score": scores}).with_row_index("id").cast({"id": pl.Int64})
+    database.load(new)
+    _, rows = database.run(va.to_sql(calibrator, TABLE, "score", dialect=database.dialect))
+    expected = new.select(va.predict("score", calibrator)).unnest("score").rows()
+    assert [tuple(row[2:]) for row in sorted(rows)] == [pytest.approx(row) for row in expected]
+
+
+def test_a_percent_sign_stays_text(database):
+    rows = ROWS.select("label", pl.col("score").alias("100%"), rate=pl.format(r"{}%s\0", "key"))
+    calibrators = rows.group_by("rate").agg(va.fit("100%", "label"))
+    if database.dialect == "postgres":
+        # The test's own INSERT has parameters.
+        database.load(rows.rename({"100%": "score"}))
+        database.connection.execute(f'ALTER TABLE "{TABLE}" RENAME score TO "100%"')
+    else:
+        database.load(rows)
+    query = va.to_sql(calibrators, TABLE, "100%", by="rate", dialect=database.dialect)
+    assert database.dialect != "postgres" or "%" not in query
+    assert None not in [row[-1] for row in database.run(query)[1]]
+
+
+def test_a_query_near_the_limit_of_steps_runs(database):
+    rows = draw(45_000).with_columns(label=pl.col("score") > 0.5)
+    calibrators = pl.concat([rows.select(FIT, key=0), rows[1:].select(FIT, key=1)])
+    assert va.describe(calibrators)["steps"].sum() > 90_000
+    database.check(rows[:50, ["score", "key"]], calibrators, by="key")
+
+
+def test_a_query_grows_about_in_step_with_the_folds():
+    def length(folds):
+        by_fold = ROWS[:5].select(REGRESSION).join(pl.select(fold=pl.int_range(folds)), how="cross")
+        return len(va.to_sql(by_fold, "new", dict.fromkeys(range(folds), "score")))
+
+    assert length(80) < 10 * length(10)
+
+
+def test_long_decimals_meet_their_ties_in_duckdb():
+    digits = np.random.default_rng(0).integers(1, 10**15, 60)
+    scores = pl.Series("score", [f"0.{own:015}" for own in digits]).cast(pl.Decimal(38, 18))
+    new = scores.to_frame().with_row_index()
+    calibrator = pl.concat([new] * 10).with_columns(label=ROWS["label"][:600]).select(FIT)
+    found = duckdb.sql(va.to_sql(calibrator, "new", "score")).pl().sort("index")
+    assert found["lower", "upper"].equals(
+        new.select(va.predict("score", calibrator)).unnest("score")[:, :2]
+    )
+
+
+@needs_postgres
+def test_a_domain_over_real_is_a_narrow_float():
+    with psycopg.connect(POSTGRES) as connection:
+        connection.execute("CREATE DOMAIN pg_temp.chance AS real")
+        connection.execute("CREATE TEMPORARY TABLE new AS SELECT 0.7::pg_temp.chance AS score")
+        with pytest.raises(psycopg.DataError, match="32-bit float"):
+            connection.execute(va.to_sql(ROWS.select(FIT), "new", "score", dialect="postgres"))

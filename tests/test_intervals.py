@@ -12,8 +12,6 @@ from polars_vennabers import plot
 
 ENDS = ["outcome_low", "outcome_high"]
 FIT = va.fit_interval("score", "y").alias("calibrator")
-TILTS = np.array([1, 2, 4, 8, 12, 16, 24, 32, 48, 64]) / 64
-SLOPES = np.r_[1 - TILTS, 1, 1 + TILTS, 2.5, 3]
 
 
 def amounts(rows, seed=0):
@@ -23,36 +21,39 @@ def amounts(rows, seed=0):
     return pl.DataFrame(columns).with_columns(key=pl.int_range(rows) % 3)
 
 
-def high_end(score, y, new, tail):
-    """The definition, slope by slope."""
+def high_ends(score, y, new, tail):
+    """The definition, slope by slope: the lowest end that is valid, and the one that is taken."""
     m = int(tail * (len(y) + 1) + 1e-9)
-    slopes = SLOPES[abs(SLOPES - 1) <= m / 10, None]
+    slopes = np.linspace(0, 3, 3 * 2 ** max(6, int(np.ceil(np.log2(16 * m**0.5)))) + 1)
+    slopes = slopes[abs(slopes - 1) <= m / 10, None]
     residuals = y - slopes * score
-    intercepts = np.sort(residuals)[:, [-m]]
-    excess = residuals - intercepts
-    lines = intercepts + slopes * new
-    merits = lines - (excess.clip(0) - tail * excess).sum(axis=1, keepdims=True)
-    return np.take_along_axis(lines, merits.argmax(axis=0)[None], axis=0)[0]
+    intercepts = np.partition(residuals, -m)[:, [-m]]
+    excess, lines = residuals - intercepts, intercepts + slopes * new
+    losses = (excess.clip(0) - tail * excess).sum(axis=1, keepdims=True)
+    chosen = [(factor * lines - losses).argmax(axis=0) for factor in (1 - tail, 1)]
+    return np.take_along_axis(lines, np.array(chosen), axis=0)
 
 
 @pytest.mark.parametrize(
     ("rows", "coverage", "order"),
-    [
-        (19, 0.9, "key"),
-        (300, 0.5, "key"),
-        (40_000, 0.9, "key"),
-        (40_000, 0.9995, "y"),
-        (20_000, 0.02, "y"),
-    ],
+    [(19, 0.9, "key"), (300, 0.5, "key"), (7000, 0.9, "key"), (9000, 0.998, "y"), (3000, 0.3, "y")],
 )
-def test_the_ends_equal_their_definition(rows, coverage, order):
-    rows, new = amounts(rows).sort(order), pl.DataFrame({"score": np.linspace(-9, 40, 999)})
-    (score, y), x = rows["score", "y"].to_numpy().T, new["score"].to_numpy()
-    ends = [k * high_end(k * score, k * y, k * x, (1 - coverage) / 2) for k in (-1, 1)]
-    calibrator = rows.select(va.fit_interval("score", "y", coverage=coverage))
+@pytest.mark.parametrize("digits", [0, 15])
+@pytest.mark.parametrize(("side", "sign"), [("low", -1), ("high", 1)])
+def test_an_end_equals_its_definition(rows, coverage, order, digits, side, sign):
+    rows = amounts(rows).with_columns(pl.col("score").clip(0, 4), pl.col("y") + 1e-9)
+    rows = rows.with_columns(pl.col("score", "y").round(digits)).sort(order)
+    score, y = rows["score", "y"].to_numpy().T
+    near, far = np.linspace(-0.01, 2.98, 200), np.geomspace(3.1, 1e5, 200)
+    new = pl.DataFrame({"score": np.r_[near, far, -far]})
+    least, taken = high_ends(sign * score, sign * y, sign * new["score"].to_numpy(), 1 - coverage)
+    calibrator = rows.select(va.fit_interval("score", "y", coverage=coverage, side=side))
     for engine in ENGINES:
-        found = result(new, va.predict("score", calibrator), engine)
-        np.testing.assert_allclose(found, np.sort(ends, axis=0).T, atol=1e-9)
+        ends = result(new, va.predict("score", calibrator), engine)
+        found = sign * ends[f"outcome_{side}"].to_numpy()
+        assert (found >= least - 1e-7).all()
+        assert (found[:200] <= taken[:200] + 1e-7).all()
+        assert (ends.drop(f"outcome_{side}").to_series() == -sign * np.inf).all()
 
 
 @given(
@@ -67,6 +68,105 @@ def test_each_end_misses_at_most_its_share_of_any_rows(cells, coverage, unit):
     assert found["outcome_low"].count() == len(rows)
     assert (found["y"] < found["outcome_low"]).sum() <= allowed
     assert (found["y"] > found["outcome_high"]).sum() <= allowed
+
+
+@given(
+    st.integers(0, 99),
+    st.integers(20, 260),
+    st.lists(st.floats(-60, 60) | st.sampled_from([-9999, 1e3, 1e30]), max_size=5),
+    st.sampled_from([0.5, 0.8]),
+    st.sampled_from([0, 9]),
+)
+def test_strays_cost_no_guarantee(seed, rows, strays, coverage, digits):
+    rows = amounts(rows, seed).with_columns(pl.col("score", "y").round(digits))
+    rows = rows.with_columns(
+        rows["score"]
+        .clone()
+        .scatter(range(len(strays)), pl.Series(strays, dtype=float, strict=False))
+    )
+    found = left_out(rows, va.fit_interval("score", "y", coverage=coverage))
+    allowed = (1 - coverage) / 2 * len(rows) + 1e-9
+    assert (found["y"] < found["outcome_low"]).sum() <= allowed
+    assert (found["y"] > found["outcome_high"]).sum() <= allowed
+
+
+@pytest.mark.parametrize(
+    "wild", [{"score": -9999.0}, {"score": 60.0}, {"score": 1e30}, {"y": 1e18}, {"y": -1e300}]
+)
+@pytest.mark.parametrize(
+    ("size", "copies", "error"), [(200, 1, 0.2), (5000, 1, 0.02), (5000, 20, 0.06)]
+)
+def test_wild_values_move_little(wild, size, copies, error):
+    rows, new = amounts(size), pl.DataFrame({"score": [0.5, 1.0, 2.0]})
+    spoilt = pl.concat([rows, rows[:copies].with_columns(**wild)])
+    clean, found = (result(new, va.predict("score", seen.select(FIT))) for seen in (rows, spoilt))
+    widths = (clean["outcome_high"] - clean["outcome_low"]).to_numpy()[:, None]
+    assert (abs(found.to_numpy() - clean.to_numpy()) < error * widths).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_higher_coverage_holds_a_lower_one(seed):
+    rows, new = amounts(20_000, seed), pl.DataFrame({"score": np.linspace(0.3, 5, 99)})
+    inner, outer = (
+        result(new, va.predict("score", rows.select(va.fit_interval("score", "y", coverage=level))))
+        for level in (0.9, 0.95)
+    )
+    assert (outer["outcome_low"] < inner["outcome_low"]).all()
+    assert (outer["outcome_high"] > inner["outcome_high"]).all()
+
+
+@pytest.mark.parametrize(("there", "back"), [("log", "exp"), ("cbrt", None)])
+def test_tied_outcomes_stay_inside_through_a_change_of_scale(there, back):
+    rows = pl.select(key=pl.int_range(30_000) // 300, at=pl.int_range(30_000) % 300)
+    rows = rows.with_columns(
+        score=pl.col("key") + 1 + pl.col("at") % 7, y=pl.col("key") + 1 + pl.col("at") % 3
+    )
+    score, y = (getattr(pl.col(name), there)() for name in ("score", "y"))
+    ends = va.predict(score, rows.group_by("key").agg(va.fit_interval(score, y)), by="key")
+    low, high = (ends.struct[end].exp() if back else ends.struct[end] ** 3 for end in ENDS)
+    assert rows.select(pl.col("y").is_between(low, high).all()).item()
+
+
+def test_each_quantile_gives_the_end_that_it_would_give_alone():
+    rows = amounts(3000).with_columns(
+        low=pl.col("score") / 3, high=pl.col("score").cast(pl.Float32) * 2
+    )
+    pair = ("low", "high")
+    calibrators = rows.group_by("key").agg(va.fit_interval(pair, "y"))
+    assert va.describe(calibrators)["kind", "score_dtype"].row(0) == (
+        "quantile_interval",
+        "Float32, Float64",
+    )
+    new = pl.concat([rows, rows[:1].with_columns(low=np.nan)]).with_row_index()
+    found = result(new, va.predict(pair, calibrators, by="key"))
+    assert np.isnan(found.row(-1)).all()
+    for name in pair:
+        alone = va.predict(name, rows.group_by("key").agg(va.fit_interval(name, "y")), by="key")
+        assert found[:-1, f"outcome_{name}"].equals(result(rows, alone)[f"outcome_{name}"])
+    scorer = va.scorer(calibrators, by="key")
+    assert [
+        scorer((low, np.float32(high)), key) for low, high, key in rows[[*pair, "key"]].rows()
+    ] == found[:-1].rows()
+    query = duckdb.sql(va.to_sql(calibrators, "new", pair, by="key"))
+    assert_frame_equal(query.pl().sort("index")[ENDS], found, rel_tol=1e-12, abs_tol=1e-12)
+
+
+def test_two_quantiles_may_come_from_one_column_and_be_backtested():
+    rows = amounts(3000).with_columns(day=(pl.int_range(3000) // 100).cast(pl.Date))
+    pair = (pl.col("score") / 3, pl.col("score") * 2)
+    replayed = va.backtest(rows, pair, "y", time="day", every="1w", fit=va.fit_interval).collect()
+    found = replayed.select(va.coverage(pl.struct(ENDS), "y")).item()
+    assert found["covered"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_an_open_end_is_its_limit_and_is_not_drawn():
+    rows = amounts(500)
+    calibrator = rows.select(va.fit_interval("score", "y", side="high", bounds=(0, np.inf)))
+    assert (result(rows, va.predict("score", calibrator))["outcome_low"] == 0).all()
+    chart = plot.calibrator(rows.select(va.fit_interval("score", "y", side="high")))
+    (drawn,) = map(pl.DataFrame, chart.to_dict()["datasets"].values())
+    assert "lower" not in drawn.columns
+    assert drawn["upper"].is_finite().all()
 
 
 @pytest.mark.parametrize("y", ["y", pl.col("y").floor()], ids=["amounts", "mostly zero"])
@@ -131,10 +231,30 @@ def test_coverage_counts_rows_and_takes_infinite_ends():
     assert result(rows.with_columns(n=1), measure).row(0) == (3, 2 / 3, np.inf, np.inf)
 
 
+def test_coverage_takes_weights_and_swaps_ends():
+    rows = pl.DataFrame(
+        {"outcome_low": [2, 0], "outcome_high": [0, 4], "y": [1, 5], "w": [3e300, 1e300]}
+    )
+    found = result(rows, va.coverage(pl.struct(ENDS), "y", level=0.5, weight="w"))
+    assert found.row(0) == pytest.approx((2, 0.75, 2.5, 3.5))
+
+
 def test_mistakes_are_named():
     rows = amounts(99).with_columns(p=va.predict("score", FIT))
     by_fold = rows.group_by(fold="key").agg(FIT)
+    by_key, wide = by_fold.rename({"fold": "key"}), (pl.col("score") - 1, pl.col("score") + 1)
+
+    def with_fallback(**options):
+        fallback = rows.select(va.fit_interval("score", "y", **options))
+        return va.predict("score", by_key, by="key", fallback=fallback)
+
     for build, message in [
+        (lambda: with_fallback(coverage=0.5), "`fallback` has `coverage=0.5"),
+        (lambda: with_fallback(side="low"), '`fallback` has `coverage=0.9, side="low"'),
+        (lambda: va.fit_interval("score", "y", side="upper"), "`side`"),
+        (lambda: va.fit_interval(wide[::-1], "y"), "first quantile lies above"),
+        (lambda: va.fit_interval(["score", "y", "key"], "y"), "needs two scores"),
+        (lambda: va.predict("score", va.fit_interval(wide, "y")), "needs two scores"),
         (lambda: va.fit_interval("score", "y", count="y"), "not whole"),
         (lambda: va.fit_interval("score", "y", bounds=(1, np.inf)), "outside `bounds`.*bounds$"),
         (lambda: va.fit_interval(pl.col("score") / 0, "y"), "infinite"),

@@ -1,7 +1,7 @@
 """How each SQL engine spells names and values."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 
 from polars_vennabers import _extras
@@ -16,7 +16,7 @@ _TYPES = {
     "Float64": {
         "duckdb": ["DOUBLE"],
         "sqlite": ["real"],
-        "postgres": ["double%"],
+        "postgres": ["double precision"],
         "spark": ["double"],
     },
     "decimal": {
@@ -38,10 +38,25 @@ class Spelling:
     def name(self, name: str) -> str:
         if not name or "\0" in name or (self.dialect == "spark" and "${" in name):
             raise ValueError(f"{self.dialect} cannot quote the name {name!r}; rename it")
-        return exp.to_identifier(name, quoted=True).sql(self.dialect)
+        return self._without_placeholders(exp.to_identifier(name, quoted=True).sql(self.dialect))
+
+    def _without_placeholders(self, quoted: str) -> str:
+        """Escape each %, which PostgreSQL's drivers would take for a parameter."""
+        if self.dialect != "postgres" or "%" not in quoted:
+            return quoted
+        return "U&" + quoted.replace("\\", "\\\\").replace("%", "\\0025")
 
     def double(self, value: str) -> str:
         return f"CAST({value} AS {self._double})"
+
+    def score(self, column: str) -> str:
+        """Give the double that is nearest to a score."""
+        if self.dialect != "duckdb":
+            return self.double(column)
+        # DuckDB 1 rounds a long decimal twice, but reads its text exactly.
+        exact = self.double(f"CAST({column} AS TEXT)")
+        is_decimal = self.has_type(column, "decimal")
+        return f"CASE WHEN {is_decimal} THEN {exact} ELSE {self.double(column)} END"
 
     def exact_text(self, value: str) -> str:
         """Give text that is compared byte for byte, whatever its collation."""
@@ -54,8 +69,9 @@ class Spelling:
 
     def has_type(self, column: str, *families: str) -> str:
         """Tell whether a column's type, or in SQLite its value's, is of one of the families."""
+        # COALESCE gives the base type of a domain.
         name = (
-            f"CAST(PG_TYPEOF({column}) AS TEXT)"
+            f"CAST(PG_TYPEOF(COALESCE({column}, NULL)) AS TEXT)"
             if self.dialect == "postgres"
             else f"TYPEOF({column})"
         )
@@ -78,6 +94,9 @@ class Spelling:
 
     def number(self, value: float) -> str:
         """Spell a float so that the engine reads every bit of it."""
+        if math.isinf(value):
+            sign = "-" * (value < 0)
+            return f"{sign}9e999" if self.dialect == "sqlite" else self.double(f"'{sign}Infinity'")
         if self.dialect != "sqlite":
             # Without an exponent it would be read as a decimal.
             return repr(value) if "e" in repr(value) else f"{value!r}e0"
@@ -103,7 +122,7 @@ class Spelling:
                 f"SQL engines differ on a key such as {value!r}; "
                 "use text without NUL, finite numbers, Booleans or dates"
             )
-        literal = exp.convert(value).sql(self.dialect)
+        literal = self._without_placeholders(exp.convert(value).sql(self.dialect))
         # Spark would substitute a variable, even within quotes.
         return literal.replace("${", "$\\u007B") if self.dialect == "spark" else literal
 
@@ -120,3 +139,33 @@ class Spelling:
     def table(self, name: str, columns: Iterable[str], rows: Iterable[Sequence[str]]) -> str:
         listed = ",\n".join(f"  ({', '.join(row)})" for row in rows)
         return f"{name} ({', '.join(columns)}) AS (VALUES\n{listed}\n)"
+
+    def numbers(self, name: str, columns: Mapping[str, Sequence[float | None]]) -> str:
+        """Give a table in which each column holds integers, or else floats and None."""
+        are_whole = [isinstance(values[0], int) for values in columns.values()]
+        rows = zip(*columns.values(), strict=True)
+        if self.dialect == "spark":
+            # Spark runs out of memory on so many literals, but reads as much text in seconds.
+            types = ("INT" if is_whole else "DOUBLE" for is_whole in are_whole)
+            schema = ", ".join(map(" ".join, zip(columns, types, strict=True)))
+            text = "\n".join(",".join(map(_as_csv, row)) for row in rows)
+            lines = f"SELECT EXPLODE(SPLIT('{text}', '\\n')) AS line"
+            return f"{name} AS (SELECT INLINE(ARRAY(FROM_CSV(line, '{schema}'))) FROM ({lines}))"
+
+        def literal(value: float | None, is_whole: bool, is_first: bool) -> str:
+            spelt = "NULL" if value is None else str(value) if is_whole else self.number(value)
+            # The first row gives the columns their types.
+            return self.double(spelt) if is_first and not is_whole else spelt
+
+        spelt = (
+            [
+                literal(value, is_whole, at == 0)
+                for value, is_whole in zip(row, are_whole, strict=True)
+            ]
+            for at, row in enumerate(rows)
+        )
+        return self.table(name, columns, spelt)
+
+
+def _as_csv(value: float | None) -> str:
+    return "" if value is None else repr(value).replace("inf", "Inf")

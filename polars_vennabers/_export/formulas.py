@@ -1,5 +1,6 @@
 """The arithmetic of `predict`, as SQL."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,14 +29,16 @@ class Fold(NamedTuple):
 
 def _rounded(sql: "Spelling", score: str, bits: str) -> str:
     """Round to Float32, and from there to Float16, on engines that have neither."""
-    for most, digits, least in [(32, 24, 2.0**-126), (16, 11, 2.0**-14)]:
+    for most, digits, exponent in [(32, 24, 127), (16, 11, 15)]:
         if bits in (sql.constant(float(own)) for own in (64, 32) if own > most):
             break
         # Veltkamp's splitting keeps so many digits. Below the least normal float, steps are even.
+        least, overflow = 2.0 ** (1 - exponent), sql.constant(2.0**exponent * (2 - 2.0**-digits))
         scaled = f"{score} * {sql.constant(2.0 ** (53 - digits) + 1)}"
         shift = sql.constant(1.5 * 2.0 ** (53 - digits) * least)
         score = (
             f"CASE WHEN {bits} > {most} THEN {score}"
+            f" WHEN ABS({score}) >= {overflow} THEN {score} * {sql.constant(math.inf)}"
             f" WHEN ABS({score}) < {sql.constant(least)} THEN ({score} + {shift}) - {shift}"
             f" ELSE {scaled} - ({scaled} - {score}) END"
         )
@@ -95,10 +98,17 @@ def merged(
 
 def _exact_mean(sql: "Spelling", terms: Sequence[str]) -> str:
     """Add what each addition rounds away, as `predict_cross` does."""
-    total, errors = terms[0], []
-    for term in terms[1:]:
-        before, total = total, f"({total} + {term})"
-        added = f"({total} - {before})"
-        errors.append(f"(({before} - ({total} - {added})) + ({term} - {added}))")
-    mean, listed = f"({total} + ({' + '.join(errors)})) / {len(terms)}", ", ".join(terms)
+    errors = []
+
+    # In pairs, since each sum is spelt out again in its error.
+    def total(part: Sequence[str]) -> str:
+        if len(part) == 1:
+            return part[0]
+        left, right = total(part[: len(part) // 2]), total(part[len(part) // 2 :])
+        both = f"({left} + {right})"
+        added = f"({both} - {left})"
+        errors.append(f"(({left} - ({both} - {added})) + ({right} - {added}))")
+        return both
+
+    mean, listed = f"({total(terms)} + ({' + '.join(errors)})) / {len(terms)}", ", ".join(terms)
     return f"{sql.least}({sql.greatest}({mean}, {sql.least}({listed})), {sql.greatest}({listed}))"

@@ -57,20 +57,16 @@ def level(sql: "Spelling", name: str, nodes: list[Node], score: str) -> tuple[st
     """Give a level's table, and the number of the child that a score goes to."""
     width = max(len(node.edges) for node in nodes)
 
-    def row(at: int, node: Node) -> list[str]:
-        closed = sum(edge.is_closed << bit for bit, edge in enumerate(node.edges))
-        edges = [sql.number(edge.score) for edge in node.edges]
-        edges += ["NULL"] * (width - len(edges))
-        # The first row gives the columns their types.
-        return [
-            str(at),
-            str(node.first_child),
-            str(closed),
-            *(edges if at else map(sql.double, edges)),
-        ]
-
-    columns = ["id", "child", "closed", *(f"e{bit}" for bit in range(width))]
-    table = sql.table(f"venn_abers_{name}", columns, (row(*item) for item in enumerate(nodes)))
+    columns: dict[str, Sequence[float | None]] = {
+        "id": range(len(nodes)),
+        "child": [node.first_child for node in nodes],
+        "closed": [
+            sum(edge.is_closed << bit for bit, edge in enumerate(node.edges)) for node in nodes
+        ],
+    }
+    for bit in range(width):
+        columns[f"e{bit}"] = [edges[bit].score if bit < len(edges) else None for _, edges in nodes]
+    table = sql.numbers(f"venn_abers_{name}", columns)
     cases = "".join(
         f"\n    WHEN {score} > {name}.e{bit}"
         f" OR {score} = {name}.e{bit} AND ({name}.closed & {1 << bit}) > 0 THEN {bit + 1}"

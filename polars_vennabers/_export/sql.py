@@ -24,7 +24,7 @@ _MAX_SQLITE_JOINS = 63
 def to_sql(
     calibrators: pl.DataFrame | pl.Series,
     table: str | Sequence[str],
-    score: str | Mapping[Any, str],
+    score: str | tuple[str, str] | Mapping[Any, str],
     *,
     by: Keys | None = None,
     fallback: ExportFallbacks | None = None,
@@ -41,11 +41,12 @@ def to_sql(
     Parameters
     ----------
     calibrators
-        Calibrators of any kind that takes one score, of at most 100,000 steps in all.
+        Calibrators of any kind but those of several classes, of at most 100,000 steps in all.
     table
         The name of a table or view, or its parts, such as `("schema", "table")`.
     score
-        The name of the score column, or a mapping from fold to such a name.
+        The name of the score column, `(low, high)` for two quantiles, or a mapping from fold to a
+        name.
     by, fallback, loss, merge
         As for `predict`.
     dialect
@@ -78,6 +79,10 @@ def to_sql(
             "`to_sql` takes no multiclass calibrator or label set; use `predict`, `scorer` or Spark"
         )
     columns: list[Any] = source.by_fold(score) if source.folds else [score]
+    if source.columns == 2:
+        if isinstance(score, str) or not isinstance(score, Sequence) or len(score) != 2:
+            raise TypeError(f"`score` is {score!r}; give the quantiles' columns, `(low, high)`")
+        columns = list(score)
     if not all(isinstance(column, str) for column in columns):
         raise TypeError(
             f"`score` is {score!r}; give a column's name, or one by fold if `calibrators` has "
@@ -142,7 +147,7 @@ class _Query:
                     sql.refuse(sql.has_type(column, "Float32"), f"{problem}; fit on Float32 scores")
                 )
             root = f"CASE WHEN {sql.is_number(column)} THEN {model} END"
-            folds.append(self._fold(f"f{at}", sql.double(column), root, [_steps(*x) for x in own]))
+            folds.append(self._fold(f"f{at}", sql.score(column), root, [_steps(*x) for x in own]))
         self._refuse_clashes(names)
 
         tables = [lines for *_, odds, each in models if not odds for _, lines in each]
@@ -206,25 +211,23 @@ class _Query:
             node = child
 
         steps = [step for own in models for step in own.values()]
-        columns, step = {"id": [str(at) for at in range(len(steps))]}, {}
+        columns: dict[str, Sequence[float]] = {"id": range(len(steps))}
+        step = {}
         for field, values in zip(formulas.Step._fields, zip(*steps, strict=True), strict=True):
             if len(set(values)) == 1:
                 step[field] = sql.constant(values[0])
             else:
                 # No `prefix` can give a result this name.
-                columns[f"{field}_at_step"] = [
-                    sql.constant(values[0]),
-                    *map(sql.number, values[1:]),
-                ]
+                columns[f"{field}_at_step"] = values
                 step[field] = f"{name}.{field}_at_step"
-        rows = zip(*columns.values(), strict=True)
-        self._join(name, sql.table(f"venn_abers_{name}", columns, rows), f"{name}.id = {node}")
+        self._join(name, sql.numbers(f"venn_abers_{name}", columns), f"{name}.id = {node}")
         return formulas.Fold(score, step)
 
 
 def _steps(bits: int, lines: list[_native.Line], is_odds: bool) -> dict[search.Edge, formulas.Step]:
     """List a fold's steps by where they start."""
-    if not all(math.isfinite(number) for line in lines for number in line[3:5]):
+    # The open end of an interval is infinite, but level.
+    if not all(math.isfinite(number) for line in lines if line[4] for number in line[3:5]):
         raise ValueError("scores differ by less than 1e-308; fit on their logarithms")
     # Of the lines that start at one score, only the last has any. Integers are not rounded.
     return {
