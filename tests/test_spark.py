@@ -140,8 +140,8 @@ def test_predictions_equal_one_machine(frame, scores, fit, options):
 )
 def test_pooled_segments_have_the_one_machine_bytes(frame, name, scores, label):
     on_spark, here = getattr(vs, name), getattr(va, name)
-    pooled = on_spark(frame, scores, label, count="fold")
-    assert_frame_equal(pooled, ROWS.select(calibrator=here(scores, label, count="fold")))
+    pooled = on_spark(frame, scores, label, count="fold", weight="w")
+    assert pooled.equals(ROWS.select(calibrator=here(scores, label, count="fold", weight="w")))
     options = {"pooled": pooled, "weight": "w"}
     expected = ROWS.group_by("a.b", "day").agg(calibrator=here(scores, label, **options))
     found = on_spark(frame, scores, label, by=["a.b", "day"], **options)
@@ -202,3 +202,28 @@ def test_intervals_and_label_sets(frame):
         expected = ROWS.select(p=va.predict(scores, calibrators, by="key")).unnest("p")
         found = vs.predict(frame, scores, calibrators, by="key").sort("id").select(expected.columns)
         assert list(map(tuple, found.collect())) == expected.rows()
+
+
+@pytest.mark.parametrize(
+    ("name", "scores", "label"),
+    [
+        ("fit_interval", "score", "outcome"),
+        ("fit_interval", ("cat", "w"), "outcome"),
+        ("fit_label_set", CLASSES, "pet"),
+        ("fit_isotonic", "score", "label"),
+        ("fit_platt", "score", "label"),
+    ],
+)
+def test_every_other_kind_has_the_one_machine_bytes(frame, name, scores, label):
+    expected = ROWS.group_by("key").agg(calibrator=getattr(va, name)(scores, label)).sort("key")
+    assert_frame_equal(getattr(vs, name)(frame, scores, label, by="key"), expected)
+
+
+def test_classes_may_differ_only_in_case(frame):
+    scores, grade = (
+        {"A": "cat", "a": "dog"},
+        pl.when("label").then(pl.lit("A")).otherwise(pl.lit("a")),
+    )
+    calibrator = ROWS.select(va.fit_multiclass(scores, grade))
+    first = vs.predict(frame, scores, calibrator).sort("id").first()
+    assert first[-2:] == tuple(ROWS.select(va.predict(scores, calibrator))[0, 0].values())

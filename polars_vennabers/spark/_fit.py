@@ -59,7 +59,7 @@ def fit(
     )
     parent_keys = _options.keys(pooled_by)
     selection = Selection(frame, keys, [parent_keys, inputs])
-    report_type = _binary_type(frame)
+    report_type = pa.large_binary() if has_large_types(frame) else pa.binary()
     rows, empty = frame.select(selection.columns), selection.empty
 
     def run(one_pass: _passes.Pass) -> bytes:
@@ -114,6 +114,34 @@ def fit_regression(
     return _fit_each_key(frame, va.fit_regression, score, outcome, by, options)
 
 
+def fit_interval(
+    frame: DataFrame, score: Scores, outcome: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run `fit_interval` with its options for each key, on one worker."""
+    return _fit_each_key(frame, va.fit_interval, score, outcome, by, options)
+
+
+def fit_label_set(
+    frame: DataFrame, scores: Scores, label: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run `fit_label_set` with its options for each key, on one worker."""
+    return _fit_each_key(frame, va.fit_label_set, scores, label, by, options)
+
+
+def fit_isotonic(
+    frame: DataFrame, score: str, label: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run `fit_isotonic` with its options for each key, on one worker."""
+    return _fit_each_key(frame, va.fit_isotonic, score, label, by, options)
+
+
+def fit_platt(
+    frame: DataFrame, score: str, label: str, *, by: Keys | None = None, **options: Any
+) -> pl.DataFrame:
+    """Run `fit_platt` with its options for each key, on one worker."""
+    return _fit_each_key(frame, va.fit_platt, score, label, by, options)
+
+
 def _fit_each_key(
     frame: DataFrame,
     function: Callable[..., pl.Expr],
@@ -126,7 +154,7 @@ def _fit_each_key(
     parent_keys = _options.keys(options.get("pooled_by"), "pooled_by")
     inputs = [scores, label, options.get("weight"), options.get("count"), parent_keys]
     selection = Selection(frame, keys, inputs)
-    empty, fitted_type = selection.empty, _binary_type(frame)
+    empty = selection.empty
 
     # An expression holds the driver's library path, so each worker builds its own.
     def fitted(rows: pl.DataFrame) -> pl.DataFrame:
@@ -136,19 +164,16 @@ def _fit_each_key(
     def fit_key(rows: pa.Table) -> pa.Table:
         own = to_polars(rows, empty)
         with _passes.naming(f"the key {own[keys].row(0, named=True)}") if keys else nullcontext():
-            return pa.table(
-                {"fitted": pa.array([fitted(own).write_ipc(None).getvalue()], fitted_type)}
-            )
+            stored = pa.py_buffer(fitted(own).write_ipc(None).getvalue())
+        # Under `useLargeVarTypes`, releases of Spark disagree on the Arrow type of binary here.
+        octets = pa.Array.from_buffers(pa.int8(), len(stored), [None, stored])
+        return pa.table({"fitted": pa.ListArray.from_arrays([0, len(octets)], octets)})
 
     # This also refuses bad options and dtypes before any row is read.
     of_no_rows = fitted(empty)
     groups = frame.select(selection.columns).groupBy(selection.keys or functions.lit(True))
-    found = groups.applyInArrow(fit_key, "fitted binary").toArrow()["fitted"].to_pylist()
-    if not found:
+    found = groups.applyInArrow(fit_key, "fitted array<tinyint>").toArrow()["fitted"]
+    if not len(found):
         return of_no_rows.clear() if keys else of_no_rows
-    calibrators = pl.concat(pl.read_ipc(one) for one in found)
+    calibrators = pl.concat(pl.read_ipc(one.values.to_numpy().tobytes()) for one in found)
     return _passes.by_key(calibrators, len(keys))
-
-
-def _binary_type(frame: DataFrame) -> pa.DataType:
-    return pa.large_binary() if has_large_types(frame) else pa.binary()

@@ -61,14 +61,16 @@ def _add_fields(
     def build() -> pl.Expr:
         return function(scores, calibrators, **options)
 
+    # Fields travel by number, as Spark finds them without regard to case.
     def fields(rows: pl.DataFrame, expression: pl.Expr) -> pa.Table:
         result = rows.select(result=expression).unnest("result")
-        return result.rename({name: prefix + name for name in result.columns}).to_arrow()
+        return result.to_arrow().rename_columns([f"f{at}" for at in range(result.width)])
 
-    added = from_arrow_schema(fields(empty, build()).schema)
+    names = [prefix + name for name in empty.select(result=build()).unnest("result").columns]
     taken = {name.lower() for name in frame.columns}
-    if clashes := [name for name in added.names if name.lower() in taken]:
+    if clashes := [name for name in names if name.lower() in taken]:
         raise ValueError(f"the frame already has the columns {clashes}; pass a `prefix`")
+    added = from_arrow_schema(fields(empty, build()).schema)
     arrow_schema = pa.schema(list(to_arrow_type(added, prefers_large_types=has_large_types(frame))))
 
     def apply(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
@@ -80,4 +82,4 @@ def _add_fields(
     # Only the columns that are used leave the JVM.
     udf = functions.arrow_udf(apply, added)  # type: ignore[attr-defined]
     result = udf(functions.struct(*selection.columns))
-    return frame.select("*", *(result[name].alias(name) for name in added.names))
+    return frame.select("*", *(result[f"f{at}"].alias(name) for at, name in enumerate(names)))
