@@ -9,7 +9,13 @@ import pytest
 from scipy import sparse
 from sklearn import config_context, datasets
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    RidgeClassifier,
+)
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.multiclass import OneVsRestClassifier
@@ -17,6 +23,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import result
 
@@ -37,11 +44,16 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [VennAbersClassifier(LogisticRegression(), cv=2), VennAbersRegressor(Ridge(), cv=2)],
+    [VennAbersClassifier(LogisticRegression(), cv=2), VennAbersRegressor(Ridge())],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_the_regressor_needs_positive_targets_if_its_model_does():
+    assert get_tags(VennAbersRegressor(PoissonRegressor())).target_tags.positive_only
+    assert not get_tags(VennAbersRegressor(Ridge())).target_tags.positive_only
 
 
 def test_equals_the_procedure_by_hand():
@@ -148,7 +160,7 @@ def test_grid_search_over_the_whole_procedure():
 @pytest.mark.parametrize(
     ("model", "y", "params", "message"),
     [
-        (VennAbersRegressor(Ridge(), m=50), Y, {}, "fold 0 on its 40 sample"),
+        (VennAbersRegressor(Ridge(), m=50), Y, {}, "fold 0 on its 100 sample"),
         (
             VennAbersClassifier(KNeighborsClassifier()),
             Y,

@@ -125,6 +125,7 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
             self.cv,
             self.calibration_size,
             self.random_state,
+            most_folds=len(y) // self._fewest_rows(),
             stratified=is_classifier(self),
             grouped="groups" in metadata,
         )

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, column_or_1d
 
 from polars_vennabers import _native, _options
@@ -91,6 +92,11 @@ class VennAbersRegressor(RegressorMixin, CalibratedEstimator):  # type: ignore[m
     def predict_bounds(self, X: Any) -> NDArray[np.float64]:
         """Give the lower and upper calibrated mean, which is no prediction interval."""
         return self._calibrated(X, merge=self.merge)[:, :2]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = get_tags(self.estimator).target_tags.positive_only
+        return tags
 
     def _fewest_rows(self) -> int:
         range_rule = _options.range_rule(self.m, self.epsilon, self.bounds)

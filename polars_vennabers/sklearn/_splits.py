@@ -46,7 +46,9 @@ def is_own(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
 
 
-def splitter(cv: Any, size: float | None, seed: Any, *, stratified: bool, grouped: bool) -> Any:
+def splitter(
+    cv: Any, size: float | None, seed: Any, *, most_folds: int, stratified: bool, grouped: bool
+) -> Any:
     if cv is not None and size is not None:
         raise ValueError("found both `calibration_size` and `cv`; give only one")
     if not is_own(cv):
@@ -55,7 +57,8 @@ def splitter(cv: Any, size: float | None, seed: Any, *, stratified: bool, groupe
     seed = 0 if seed is None else seed
     if size is not None:
         return _HOLD_OUTS[stratified, grouped](1, test_size=size, random_state=seed)
-    return _K_FOLDS[stratified, grouped](5 if cv is None else cv, shuffle=True, random_state=seed)
+    folds = max(2, min(5, most_folds)) if cv is None else cv
+    return _K_FOLDS[stratified, grouped](folds, shuffle=True, random_state=seed)
 
 
 def checked(splits: Any, rows: int) -> list[Split]:
