@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 OLDEST_POLARS = 1.44.1
-OLDEST_SKLEARN = 1.6.0
+OLDEST_EXTRAS = scikit-learn==1.6.0 duckdb==1.4.0 pyspark==4.1.0
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
@@ -18,7 +18,7 @@ test: build $(VENV)/.group-test
 
 test-oldest: build $(VENV)/.group-test
 	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/oldest polars==$(OLDEST_POLARS)
-	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/oldest --no-deps scikit-learn==$(OLDEST_SKLEARN)
+	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/oldest --no-deps $(OLDEST_EXTRAS)
 	PYTHONPATH=$(VIRTUAL_ENV)/oldest $(BIN)/python -m pytest
 
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
@@ -34,7 +34,7 @@ lint: build $(VENV)/.group-lint
 	cargo clippy --locked --all-targets -- --deny warnings
 
 docs: $(VENV)/.group-docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict
 
 bench: build-release $(VENV)/.group-bench
 	$(BIN)/python benchmarks/speed.py

@@ -21,7 +21,7 @@ jobs:
           python-version: "3.11"
       - run: rustup update stable
       - uses: Swatinem/rust-cache@v2
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       # `.ci/run` would need root to install these.
       - run: |
           sudo apt-get update
