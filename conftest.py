@@ -29,7 +29,7 @@ def close_page(namespace):
 
 docstrings = Sybil(
     [rest.DocTestParser(ELLIPSIS | NORMALIZE_WHITESPACE)],
-    patterns=["polars_vennabers/_*.py", "polars_vennabers/_export/*.py"],
+    patterns=["polars_vennabers/_*/*.py"],
     setup=lambda namespace: namespace.update(pl=pl, va=va),
 )
 pages = Sybil(

@@ -6,10 +6,19 @@
 Importing the package also registers the `venn_abers` namespace on expressions.
 """
 
-from polars_vennabers._backtest import backtest
-from polars_vennabers._compare import compare
-from polars_vennabers._decisions import coverage, fit_interval, fit_label_set, threshold
-from polars_vennabers._diagnostics import (
+from polars_vennabers._backtesting._backtest import backtest
+from polars_vennabers._exporting import Scorer, scorer, to_sql
+from polars_vennabers._fitting._fit import (
+    fit,
+    fit_isotonic,
+    fit_multiclass,
+    fit_platt,
+    fit_regression,
+)
+from polars_vennabers._fitting._streaming import fit_streaming
+from polars_vennabers._judging._compare import compare
+from polars_vennabers._judging._decisions import coverage, fit_interval, fit_label_set, threshold
+from polars_vennabers._judging._diagnostics import (
     brier_score,
     calibration_error,
     calibration_line,
@@ -19,12 +28,15 @@ from polars_vennabers._diagnostics import (
     log_loss,
     reliability,
 )
-from polars_vennabers._export import Scorer, scorer, to_sql
-from polars_vennabers._fit import fit, fit_isotonic, fit_multiclass, fit_platt, fit_regression
 from polars_vennabers._namespace import VennAbersNamespace
 from polars_vennabers._native import VERSION
-from polars_vennabers._predict import describe, most_likely, predict, predict_cross, steps
-from polars_vennabers._streaming import fit_streaming
+from polars_vennabers._predicting._predict import (
+    describe,
+    most_likely,
+    predict,
+    predict_cross,
+    steps,
+)
 
 __version__: str = VERSION
 

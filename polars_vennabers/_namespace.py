@@ -8,7 +8,9 @@ from typing import Concatenate, ParamSpec
 
 import polars as pl
 
-from polars_vennabers import _decisions, _diagnostics, _fit, _predict
+from polars_vennabers._fitting import _fit
+from polars_vennabers._judging import _decisions, _diagnostics
+from polars_vennabers._predicting import _predict
 
 _P = ParamSpec("_P")
 

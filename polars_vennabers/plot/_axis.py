@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import altair as alt
 import polars as pl
 
-from polars_vennabers import _options
+from polars_vennabers._core import _options
 
 Scale: TypeAlias = Literal["linear", "logit"]
 

@@ -10,7 +10,8 @@ import altair as alt
 import polars as pl
 
 import polars_vennabers as va
-from polars_vennabers import _frames, _native, _options
+from polars_vennabers import _native
+from polars_vennabers._core import _frames, _options
 from polars_vennabers._typing import Keys, Label, Loss, Merge
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._amounts import AmountAxis

@@ -9,7 +9,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_vennabers import _options
+from polars_vennabers._core import _options
 from polars_vennabers._typing import Column, Frame, Keys, Label, Loss, Models
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._tables import Curves

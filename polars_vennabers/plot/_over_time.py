@@ -8,8 +8,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_vennabers import _inputs, _options
-from polars_vennabers._times import Times, truncated
+from polars_vennabers._core import _inputs, _options
+from polars_vennabers._core._times import Times, truncated
 from polars_vennabers._typing import Column, Frame, Keys, Label, Models, Task
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._tables import Curves, not_empty

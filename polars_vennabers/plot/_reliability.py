@@ -10,7 +10,7 @@ from typing import Any, Literal
 import altair as alt
 import polars as pl
 
-from polars_vennabers import _options
+from polars_vennabers._core import _options
 from polars_vennabers._typing import Band, Bins, Column, Frame, Keys, Label, Models, Strategy, Task
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._amounts import AmountAxis

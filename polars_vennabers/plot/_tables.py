@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_vennabers import _inputs, _options
-from polars_vennabers._compare import Comparison
+from polars_vennabers._core import _inputs, _options
+from polars_vennabers._judging._compare import Comparison
 from polars_vennabers._typing import Column, Frame, Keys, Models
 from polars_vennabers.plot import _layout
 

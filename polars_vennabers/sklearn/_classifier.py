@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from polars_vennabers import _options
+from polars_vennabers._core import _options
 from polars_vennabers._typing import Loss, Method
 from polars_vennabers.sklearn import _eager, _responses
 from polars_vennabers.sklearn._base import CalibratedEstimator, as_given

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_vennabers import _fit, _native, _sources
+from polars_vennabers import _native
+from polars_vennabers._fitting import _fit
+from polars_vennabers._predicting import _sources
 
 
 class Recipe(NamedTuple):

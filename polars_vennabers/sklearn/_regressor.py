@@ -12,7 +12,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, column_or_1d
 
-from polars_vennabers import _native, _options
+from polars_vennabers import _native
+from polars_vennabers._core import _options
 from polars_vennabers._typing import Merge
 from polars_vennabers.sklearn import _eager
 from polars_vennabers.sklearn._base import CalibratedEstimator, as_given

@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 import polars_vennabers as va
-from polars_vennabers import _fit, _inputs, _options, _passes
+from polars_vennabers._core import _inputs, _options
+from polars_vennabers._fitting import _fit, _passes
 from polars_vennabers._typing import Keys, Label, Pooled
 from polars_vennabers.spark._columns import Scores, Selection, has_large_types, names, to_polars
 

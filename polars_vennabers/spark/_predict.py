@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 import polars_vennabers as va
-from polars_vennabers import _options
+from polars_vennabers._core import _options
 from polars_vennabers.spark._columns import Scores, Selection, has_large_types, to_polars
 
 

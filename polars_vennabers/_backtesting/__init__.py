@@ -1,0 +1,1 @@
+"""Fits and predictions as they would have run in the past."""

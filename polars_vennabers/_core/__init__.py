@@ -1,0 +1,1 @@
+"""What every job shares: columns, options, times, frames of calibrators and the calls into Rust."""

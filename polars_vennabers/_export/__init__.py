@@ -1,6 +1,0 @@
-"""Calibrators for use outside a Polars query."""
-
-from polars_vennabers._export.service import Scorer, scorer
-from polars_vennabers._export.sql import to_sql
-
-__all__ = ["Scorer", "scorer", "to_sql"]

@@ -1,0 +1,1 @@
+"""From held-out rows to calibrators."""

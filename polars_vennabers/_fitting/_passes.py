@@ -1,0 +1,131 @@
+"""The passes of an exact fit beyond memory, whatever engine reads the rows."""
+
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NoReturn
+
+import polars as pl
+from tqdm import tqdm
+
+from polars_vennabers import _native
+from polars_vennabers._core import _inputs, _options
+from polars_vennabers._typing import Keys
+
+
+def key_names(by: Keys | None) -> list[str]:
+    keys = _options.keys(by)
+    _inputs.check_free("`by`", keys, ["calibrator"])
+    return keys
+
+
+def by_key(frame: pl.DataFrame, keys: int) -> pl.DataFrame:
+    """Sort by the first so many columns."""
+    return frame.sort(pl.nth(range(keys)), nulls_last=True) if keys else frame
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Start the message about bad rows with the place that they are in."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        raise pl.exceptions.ComputeError(f"for {place}, {error}") from None
+
+
+def is_interrupt(error: Exception) -> bool:
+    return "interrupted by Ctrl-C" in str(error)
+
+
+def by_segment(rows: pl.DataFrame, keys: dict[str, str], aggregate: pl.Expr) -> pl.DataFrame:
+    """Aggregate by the `keys`, each of which maps to its name in messages."""
+    try:
+        return rows.group_by(*keys).agg(aggregate)
+    except pl.exceptions.ComputeError as error:
+        if is_interrupt(error):
+            raise
+        # An aggregation cannot see its keys, so find the segment that it refuses.
+        for key, segment in rows.group_by(*keys, maintain_order=True):
+            with naming(f"the key {dict(zip(keys.values(), key, strict=True))}"):
+                segment.select(aggregate)
+        raise
+
+
+def progress(name: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
+    """Make a progress bar that shows only on a terminal."""
+    # Under pythonw there is no stream to ask.
+    disable = True if sys.stderr is None else None
+    return tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, disable=disable)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One pass over the rows, small enough to send to every worker."""
+
+    number: int
+    plan: bytes
+    keys: pl.DataFrame
+    input_names: list[str]
+
+    def count(self, batches: Iterable[list[pl.Series]]) -> bytes:
+        """Report on batches of the keys, score, label and weights, in that order."""
+        counter = _native.PassCounter(self.plan, self.keys.get_columns())
+        for columns in batches:
+            inputs = map(pl.Series.alias, columns[self.keys.width :], self.input_names)
+            counter.count(list(inputs), columns[: self.keys.width])
+        return counter.report()
+
+    def merge(self, reports: Iterable[bytes]) -> bytes:
+        counter = _native.PassCounter(self.plan, self.keys.get_columns())
+        for report in reports:
+            counter.absorb(report)
+        return counter.report()
+
+
+def fit(
+    empty_inputs: list[pl.Series],
+    by: list[str],
+    parent_keys: pl.DataFrame,
+    distinct: Callable[[list[str]], pl.DataFrame],
+    run: Callable[[Pass], bytes],
+    options: dict[str, object],
+) -> pl.DataFrame:
+    """Run passes until the calibrators are known.
+
+    `parent_keys` has the columns of `pooled_by`, without rows. `distinct` gives the distinct rows
+    of some columns, and `run` the report of a pass over all rows.
+    """
+    # Built first, so that bad options and dtypes are refused before any row is read.
+    fit = _native.PassPlanner([*empty_inputs, *parent_keys], pickle.dumps(options))
+    keys, parents = _groups(by, parent_keys.columns, distinct)
+    fit.start(keys.height if by else 1)
+
+    names = [column.name for column in empty_inputs]
+    for number, plan in enumerate(iter(fit.next_pass, None), 1):
+        fit.advance(run(Pass(number, plan, keys, names)))
+    return pl.DataFrame([*keys, fit.calibrators(keys.get_columns(), parents)])
+
+
+def _groups(
+    by: list[str], pooled_by: list[str], distinct: Callable[[list[str]], pl.DataFrame]
+) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """Give the sorted keys, and each column of `pooled_by` as a list for each group."""
+    if not (columns := list(dict.fromkeys([*by, *pooled_by]))):
+        return pl.DataFrame(), []
+    rows = by_key(distinct(columns), len(by))
+    if not pooled_by:
+        return rows, []
+    keys = [_inputs.named(name) for name in by]
+    # In a struct, since a column may be a key too.
+    values = pl.struct(map(_inputs.named, pooled_by)).alias("calibrator")
+    groups = (
+        rows.group_by(keys, maintain_order=True).agg(values)
+        if by
+        else rows.select(values.implode())
+    )
+    lists = groups["calibrator"].list
+    return groups.drop("calibrator"), [
+        lists.eval(pl.element().struct[at]).alias(name) for at, name in enumerate(pooled_by)
+    ]

@@ -1,0 +1,1 @@
+"""How good predictions are, and what they allow one to promise."""

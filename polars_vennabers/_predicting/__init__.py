@@ -1,0 +1,1 @@
+"""From calibrators and new scores to results."""

@@ -1,0 +1,242 @@
+"""Elementwise expressions that apply calibrators and read them."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_vennabers._core import _frames, _inputs, _options, _plugin
+from polars_vennabers._predicting import _sources
+from polars_vennabers._typing import (
+    Calibrators,
+    Column,
+    Fallbacks,
+    FoldScores,
+    Keys,
+    Label,
+    Loss,
+    Merge,
+    Scores,
+)
+
+
+def predict(
+    score: Scores,
+    calibrator: Calibrators,
+    *,
+    by: Keys | None = None,
+    fallback: Fallbacks | None = None,
+    classes: Sequence[Label] | None = None,
+    loss: Loss | None = None,
+    merge: Merge | None = None,
+    details: bool = False,
+) -> pl.Expr:
+    """Calibrate new scores.
+
+    A null score gives null and a NaN score gives NaN. No row's value raises an error.
+
+    Parameters
+    ----------
+    score
+        Scores of the model that the calibrator was fitted for; for multiclass, in any form that
+        `fit_multiclass` takes; and for an interval of quantiles, `(low, high)`.
+    calibrator
+        A DataFrame with one calibrator column, a LazyFrame that gives one when the query runs, a
+        Series of length 1, or a column or expression of calibrators.
+    by
+        Key columns that both frames have. Each row gets its key's calibrator, without a join.
+    fallback
+        The calibrator for rows that have none, or a null one. Without it they give null. A list of
+        frames is tried in order, and each is keyed by those columns of `by` that it has.
+    classes
+        The class at each position of an Array or List of scores, if not in the order of the fit.
+    loss
+        A published merger of the bounds, `"log"` or `"brier"`, in place of the smooth estimate.
+    merge
+        The same for regression: `"weighted"`, `"minimax"` or `"midpoint"`.
+    details
+        Add a field `details` that lists the binary results behind each row.
+
+    Returns
+    -------
+    Expr
+        A struct of Float64: `lower`, `upper` and `probability` for a binary calibrator; `lower`,
+        `upper` and `prediction` for regression; a field for each class for multiclass;
+        `probability` for isotonic and Platt; and `outcome_low` and `outcome_high` for an interval.
+        A label set gives `labels`, a List of an Enum of the classes, which is null for NaN.
+
+    Examples
+    --------
+    >>> held_out = pl.DataFrame({"score": [0.1, 0.35, 0.4, 0.8], "label": [0, 0, 1, 1]})
+    >>> calibrator = held_out.select(va.fit("score", "label"))
+    >>> pl.DataFrame({"score": [0.9]}).select(va.predict("score", calibrator)).item()
+    {'lower': 0.666..., 'upper': 1.0, 'probability': 0.87...}
+    """
+    packed = _inputs.scores("score", score)
+    known = {"folds": None, "classes": [] if packed.names is None else [packed.names]}
+    sources = _sources.listed("calibrator", calibrator, fallback, _options.keys(by))
+    options = _sources.options(
+        sources, None, classes=classes, loss=loss, merge=merge, details=details
+    )
+    return _predict(packed.expr, sources, options, known)
+
+
+def predict_cross(
+    scores: FoldScores,
+    calibrators: Calibrators,
+    *,
+    fold: str = "fold",
+    by: Keys | None = None,
+    fallback: Fallbacks | None = None,
+    classes: Sequence[Label] | None = None,
+    loss: Loss | None = None,
+    merge: Merge | None = None,
+    details: bool = False,
+) -> pl.Expr:
+    """Calibrate each fold model's scores with that fold's calibrator, and merge the folds.
+
+    The result is that of `predict`, with the mean of the folds' smooth estimates.
+
+    Parameters
+    ----------
+    scores
+        A mapping from fold to the scores of the model that was trained without that fold, or a
+        struct with a field for each fold. Folds match by name.
+    calibrators
+        A DataFrame or LazyFrame with a calibrator for each fold (and key), or a column that holds
+        the imploded `struct(fold, calibrator)`.
+    fold
+        The column or field of `calibrators` that names the folds.
+    by
+        Key columns that both frames have.
+    fallback
+        Calibrators by fold, for keys that lack a fold or have a null calibrator in one; or a list
+        of such frames.
+    classes, loss, merge, details
+        As for `predict`.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"fold": [0, 0, 1, 1], "score": [1, 3, 2, 4], "label": [0, 1, 0, 1]})
+    >>> by_fold = rows.group_by("fold").agg(va.fit("score", "label"))
+    >>> new = pl.DataFrame({"first": [2], "second": [3]})
+    >>> new.select(va.predict_cross({0: "first", 1: "second"}, by_fold)).item()
+    {'lower': 0.0, 'upper': 1.0, 'probability': 0...}
+    """
+    if not isinstance(fold, str):
+        raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
+    fold = _options.name("fold", fold)
+    if fold in (keys := _options.keys(by)):
+        raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
+    packed, known = _inputs.fold_scores(scores)
+    sources = _sources.listed("calibrators", calibrators, fallback, keys)
+    options = _sources.options(
+        sources, fold, classes=classes, loss=loss, merge=merge, details=details
+    )
+    return _predict(packed.expr, sources, options, {"folds": packed.names, "classes": known})
+
+
+def steps(calibrator: Calibrators) -> pl.Expr:
+    """List each calibrator's steps, for audit and export.
+
+    A score gets the bounds of the last step whose `score_from` it has reached. Within a step the
+    estimate is a straight line towards the next step's, as far as the step's bounds allow.
+    Bounds that are not exact are stretched to hold that line.
+    One-vs-one steps are over `event / (event + non_event)` of the two classes' scores.
+
+    Parameters
+    ----------
+    calibrator
+        A column of calibrators, or a DataFrame or Series that holds them.
+
+    Returns
+    -------
+    Expr
+        A list of structs of `score_from`, `lower`, `upper` and the default `probability` or
+        `prediction` at `score_from`. Multiclass has `event` and `non_event` for the estimate.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [1.0], "label": [1]})
+    >>> rows.select(va.steps(va.fit("score", "label"))).item().struct.unnest().rows()
+    [(-1.79...e+308, 0.0, 1.0, 0...), (1.0, 0.5, 1.0, 0...)]
+    """
+    if (frame := _frames.as_frame("calibrator", calibrator)) is not None:
+        calibrator = pl.lit(frame[_frames.calibrator_column("calibrator", frame)])
+    return _plugin.call("steps", [_inputs.column("calibrator", calibrator)])
+
+
+def most_likely(result: Column, *, classes: Sequence[Label] | None = None) -> pl.Expr:
+    """Give the most probable class of a multiclass result, as an Enum.
+
+    The first class wins a tie. A null or NaN result gives null. `classes` names the
+    positions of an Array or List, or the fields that are classes if numbers were added to a result.
+
+    Examples
+    --------
+    >>> results = pl.DataFrame({"p": [{"cat": 0.3, "dog": 0.7}, {"cat": 0.5, "dog": 0.5}]})
+    >>> results.select(va.most_likely("p"))["p"].to_list()
+    ['dog', 'cat']
+    """
+    return _plugin.call(
+        "most_likely", [_inputs.column("result", result)], classes=_options.classes(classes)
+    )
+
+
+def describe(calibrators: pl.DataFrame | pl.Series) -> pl.DataFrame:
+    """Say what each calibrator is, so that a stored file explains itself.
+
+    Parameters
+    ----------
+    calibrators
+        What a fit of any kind returned.
+
+    Returns
+    -------
+    DataFrame
+        The frame's other columns, and then the `kind`, its `format` version, the `n` rows that it
+        was fitted on, its number of `steps` and of `bytes`, the `score_dtype` that it expects, and
+        whether it takes `logits`, takes `descending` scores, and leant on a `pooled` calibrator.
+        Then come its `event`, whether it was `weighted`, whether it has `exact_bounds`, and the
+        `score_min` and `score_max` of its rows; for several classes, of each row's top score. What
+        does not apply, or an older format does not record, is null.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"town": "Hull", "points": [700, 450], "default": [0, 1]})
+    >>> by_town = rows.group_by("town").agg(va.fit("points", "default", descending=True))
+    >>> va.describe(by_town)["town", "kind", "n", "score_dtype", "descending"].row(0)
+    ('Hull', 'binary', 2, 'integer', True)
+    """
+    if (frame := _frames.as_frame("calibrators", calibrators)) is None:
+        raise TypeError("`calibrators` is a column; give the DataFrame that holds it")
+    name = _frames.calibrator_column("calibrators", frame)
+    found = (
+        frame.select(_plugin.call("describe", [_inputs.named(name)])).to_series().struct.unnest()
+    )
+    others = [column for column in frame if column.name != name]
+    _inputs.check_free("`calibrators`", [column.name for column in others], found.columns)
+    return pl.DataFrame([*others, *found])
+
+
+def _predict(
+    scores: pl.Expr,
+    sources: list[_sources.Source],
+    options: dict[str, Any],
+    known: Mapping[str, object],
+) -> pl.Expr:
+    """Build the call. `known` has the scores' folds and classes, as far as they are given."""
+    coded = {name: _sources.CodedKey.of(name, sources) for name in sources[0].keys}
+    keys = [_inputs.named(name) if key is None else key.rows() for name, key in coded.items()]
+    pickled, calibrators, codes = pickle.dumps((options, known)), [], []
+    for source, own in zip(sources, options["sources"], strict=True):
+        own["header"], column = source.wrap(options["fold"], pickled)
+        calibrators.append(column)
+        for at, name in enumerate(source.keys):
+            if (key := coded[name]) and isinstance(source.value, pl.DataFrame):
+                own["coded"].append(at)
+                codes.append(key.known_codes(source.value))
+    return _plugin.call("predict", [scores, *keys, *calibrators, *codes], **options)
