@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::Error;
 use super::fit::steps::Staircase;
 use super::kinds::{self, Calibrator, Fit, FitOptions, Fitted, Kind, Provenance};
-use super::predict::{Models, Output};
+use super::predict::{ByRow, Output};
 use super::rows::{ClassRows, OutcomeRows, Rows};
 use super::weights::Weights;
 use super::width::Width;
@@ -191,7 +191,7 @@ pub fn predictions(calibrator: Calibrator, scores: &[f64]) -> Vec<Vec<f64>> {
         Output { task, rows: 0..scores.len(), details: false, piece: 1 << 20, parallel: false };
     let (model, scores) = ([predictor], vec![scores; task.columns]);
     output
-        .fill(|piece| Ok::<_, Error>((piece.write(Models::Shared(&model), &scores), ())))
+        .fill(|piece| Ok::<_, Error>((piece.write(ByRow::Shared(&model), &scores), ())))
         .unwrap()
         .0
 }

@@ -1,7 +1,7 @@
 //! The Venn-Abers bounds of binary labels.
 
 use super::histogram::Histogram;
-use super::prune::{self, Heavy, Pruned};
+use super::prune::{self, Pruned, WeightedBucket};
 use super::steps::{Bounds, Staircase};
 use crate::calibration::mass::{BinaryMass, Counts};
 use crate::calibration::rows::{Point, Rows, join_if_many};
@@ -22,7 +22,7 @@ impl BinarySummary {
     pub fn of(rows: Rows) -> Self {
         match rows.weights.is_whole() {
             true => prune::in_memory::<Counts>(rows).into(),
-            false => prune::in_memory::<Heavy>(rows).into(),
+            false => prune::in_memory::<WeightedBucket>(rows).into(),
         }
     }
 }

@@ -28,7 +28,7 @@ pub trait Masses<V>: Copy + Sync {
     fn rise(self, sum: f64) -> Self::Mass;
 }
 
-struct Block<'a, V, M> {
+struct RowBlock<'a, V, M> {
     cases: &'a [Case<V>],
     mass: M,
     dip: M,
@@ -93,7 +93,7 @@ pub fn diagram<V: Copy + Sync, F: Masses<V>>(
 fn blocks<V: Copy, F: Masses<V>>(
     mut rest: &[Case<V>],
     masses: F,
-) -> impl Iterator<Item = Block<'_, V, F::Mass>> {
+) -> impl Iterator<Item = RowBlock<'_, V, F::Mass>> {
     std::iter::from_fn(move || {
         let last = rest.get(BLOCK - 1).or(rest.last())?;
         let ties = rest.iter().skip(BLOCK).take_while(|case| case.ties(last)).count();
@@ -112,7 +112,7 @@ fn blocks<V: Copy, F: Masses<V>>(
         let (slope, slack) = (sum / weight, SLACK * size * (1 + ties / BLOCK) as f64);
         let depths = path.iter().map(|point| slope * point[0] - point[1]);
         let dip = depths.fold(0.0, |deepest, own| if own > deepest { own } else { deepest });
-        Some(Block { cases, mass, dip: masses.rise(dip + slack) })
+        Some(RowBlock { cases, mass, dip: masses.rise(dip + slack) })
     })
 }
 
@@ -138,7 +138,7 @@ fn may_rise<M: Slope>(
     open
 }
 
-fn score_before<V, M>(blocks: &[Block<V, M>], at: usize) -> f64 {
+fn score_before<V, M>(blocks: &[RowBlock<V, M>], at: usize) -> f64 {
     match at.checked_sub(1).map(|before| blocks[before].cases) {
         Some([.., last]) => last.score(),
         _ => f64::NAN,
@@ -147,7 +147,7 @@ fn score_before<V, M>(blocks: &[Block<V, M>], at: usize) -> f64 {
 
 /// The first corner of each block that is shown, and the others too if it is open, with its number.
 fn corners<V: Copy + Sync, F: Masses<V>>(
-    blocks: &[Block<V, F::Mass>],
+    blocks: &[RowBlock<V, F::Mass>],
     ends: &[F::Mass],
     is_open: &[bool],
     is_shown: impl Fn(usize) -> bool,

@@ -50,7 +50,7 @@ pub struct OutcomeSummary {
 }
 
 /// An outcome with a whole weight.
-trait Outcome: Copy + Send + Sync {
+trait WeighedOutcome: Copy + Send + Sync {
     type Mass: Slope;
 
     fn split(self) -> (f64, i64);
@@ -58,7 +58,7 @@ trait Outcome: Copy + Send + Sync {
     fn sums(mass: Self::Mass) -> Weighted;
 }
 
-impl Outcome for f64 {
+impl WeighedOutcome for f64 {
     type Mass = Outcomes;
 
     fn split(self) -> (f64, i64) {
@@ -74,7 +74,7 @@ impl Outcome for f64 {
     }
 }
 
-impl Outcome for (f64, i64) {
+impl WeighedOutcome for (f64, i64) {
     type Mass = Weighted;
 
     fn split(self) -> (f64, i64) {
@@ -149,7 +149,11 @@ impl OutcomeSummary {
         Self::of_parts(&parts, clips, precision)
     }
 
-    fn of_parts<V: Outcome>(parts: &[Vec<Case<V>>], clips: Clips, precision: Precision) -> Self {
+    fn of_parts<V: WeighedOutcome>(
+        parts: &[Vec<Case<V>>],
+        clips: Clips,
+        precision: Precision,
+    ) -> Self {
         let lower = || {
             let clip = Clip::new(clips.lower, precision);
             let new = clip.mass::<V>(clip.low, precision.heaviest);
@@ -172,7 +176,7 @@ impl OutcomeSummary {
 
 /// Pools neighbouring rows at their mean score. Sums are whole numbers, so the order of tied rows
 /// does not matter.
-fn points<V: Outcome>(
+fn points<V: WeighedOutcome>(
     parts: &[Vec<Case<V>>],
     (low, high): (f64, f64),
     unit: f64,
@@ -263,7 +267,7 @@ impl Clip {
     }
 
     #[inline(always)]
-    fn mass<V: Outcome>(self, outcome: f64, weight: i64) -> V::Mass {
+    fn mass<V: WeighedOutcome>(self, outcome: f64, weight: i64) -> V::Mass {
         V::mass(weight, i128::from(weight) * truncated(self.scaled(outcome)))
     }
 
@@ -272,7 +276,7 @@ impl Clip {
     }
 }
 
-impl<V: Outcome> Masses<V> for Clip {
+impl<V: WeighedOutcome> Masses<V> for Clip {
     type Mass = V::Mass;
 
     #[inline(always)]

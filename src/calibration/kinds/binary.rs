@@ -3,7 +3,7 @@
 //! `lower` is the isotonic fit at a new row that is labelled 0, and `upper` the same for 1.
 
 use super::codec::{Reader, Writer, ensure};
-use super::{Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Results, Summary, Tables};
+use super::{Fit, FitOptions, Fitted, Folds, Kind, Meaning, Results, ScoreMap, Summary, Tables};
 use crate::calibration::Result;
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::direction;
@@ -57,7 +57,7 @@ pub fn fit(mut summary: BinarySummary, options: &FitOptions) -> Result<Option<Fi
     Ok(Some(Fitted::of_events(Binary { bounds, guide }, &label_totals, scores, [])))
 }
 
-fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn ScoreMap>> {
     let bounds = body.probabilities()?;
     let mut guide = None;
     if body.has_guides() {
@@ -102,7 +102,7 @@ impl<const ODDS: bool> FoldMerger<3> for Widest<ODDS> {
     }
 }
 
-impl Map for Binary {
+impl ScoreMap for Binary {
     fn write(&self, body: &mut Writer) {
         body.bounds(&self.bounds);
         if let Some(EventGuide { curve, hold, weight_ratio }) = &self.guide {

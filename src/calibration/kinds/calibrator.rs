@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{Reader, TRUNCATED, Writer, ensure};
-use super::{ALL, Fit, Kind, Map};
+use super::{ALL, Fit, Kind, ScoreMap};
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::lookup::Arena;
 use crate::calibration::predict::steps::StepRow;
@@ -33,7 +33,7 @@ pub struct Calibrator {
     pub pooled: Option<bool>,
     /// Formats before 4 have none.
     pub provenance: Option<Provenance>,
-    pub map: Box<dyn Map>,
+    pub map: Box<dyn ScoreMap>,
 }
 
 /// What a calibrator remembers of its rows, beyond what it needs to predict.

@@ -4,7 +4,7 @@
 
 use super::baseline;
 use super::codec::Writer;
-use super::{Fit, FitOptions, Fitted, Kind, Map, Summary, Tables, Value};
+use super::{Fit, FitOptions, Fitted, Kind, ScoreMap, Summary, Tables, Value};
 use crate::calibration::Result;
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::blocks::blocks;
@@ -60,7 +60,7 @@ fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
     )))
 }
 
-impl Map for Isotonic {
+impl ScoreMap for Isotonic {
     fn write(&self, body: &mut Writer) {
         body.steps(&self.0.0);
     }

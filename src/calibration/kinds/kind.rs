@@ -32,7 +32,7 @@ pub struct Kind {
     /// The calibrator's fields between `n` and `payload`. They alone tell kinds apart in a schema.
     pub summary: &'static [(&'static str, Summary)],
     /// Reads the body of a payload that has so many classes.
-    pub read: fn(&mut Reader, usize) -> Result<Box<dyn Map>>,
+    pub read: fn(&mut Reader, usize) -> Result<Box<dyn ScoreMap>>,
     pub tables: Tables,
     pub rule: Rule,
     pub result: Results,
@@ -86,7 +86,7 @@ pub struct FitOptions<'a> {
     pub descending: bool,
     /// The map of a calibrator of the same kind and classes, fitted on all segments.
     #[serde(skip)]
-    pub pooled: Option<&'a dyn Map>,
+    pub pooled: Option<&'a dyn ScoreMap>,
     #[serde(skip)]
     pub interrupt: Interrupt,
 }
@@ -124,7 +124,7 @@ pub enum Value {
 }
 
 pub struct Fitted {
-    pub map: Box<dyn Map>,
+    pub map: Box<dyn ScoreMap>,
     /// The value of `n` and of each summary field.
     pub summary: Vec<(&'static str, Value)>,
     pub scores: Histogram,
@@ -133,7 +133,7 @@ pub struct Fitted {
 impl Fitted {
     /// Of binary labels, with `n` and `events` before its `own` fields.
     pub fn of_events<const N: usize>(
-        map: impl Map + 'static,
+        map: impl ScoreMap + 'static,
         label_totals: &LabelTotals,
         scores: Histogram,
         own: [(&'static str, Value); N],
@@ -195,7 +195,7 @@ impl Tables {
 }
 
 /// The fitted part of a calibrator.
-pub trait Map: Debug + Send + Sync {
+pub trait ScoreMap: Debug + Send + Sync {
     /// Writes what [`Kind::read`] reads.
     fn write(&self, body: &mut Writer);
 
@@ -243,7 +243,7 @@ pub trait Map: Debug + Send + Sync {
     }
 
     /// The same map with class `i` taken from position `old[i]`.
-    fn reordered(&self, _old: &[usize]) -> Option<Box<dyn Map>> {
+    fn reordered(&self, _old: &[usize]) -> Option<Box<dyn ScoreMap>> {
         None
     }
 }

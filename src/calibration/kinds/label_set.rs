@@ -9,13 +9,15 @@ use std::borrow::Cow;
 
 use super::codec::{Reader, Writer, ensure};
 use super::multiclass::ENDLESS_LOGITS;
-use super::{Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Results, Summary, Tables, Value};
+use super::{
+    Fit, FitOptions, Fitted, Folds, Kind, Meaning, Results, ScoreMap, Summary, Tables, Value,
+};
 use crate::calibration::Result;
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::order::{Counted, allowed_misses, largest, total};
 use crate::calibration::float::{exp, log};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::{Batch, Columns, Compiled, Merge, Models, Rule, Setup, Written};
+use crate::calibration::predict::{Batch, ByRow, Columns, Compiled, Merge, Rule, Setup, Written};
 use crate::calibration::rows::ClassRows;
 
 pub static KIND: Kind = Kind {
@@ -108,7 +110,7 @@ fn comparable<'a>(scores: &[&'a [f64]], logits: bool) -> Vec<Cow<'a, [f64]>> {
     shifted.into_iter().map(Cow::Owned).collect()
 }
 
-fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn Map>> {
+fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn ScoreMap>> {
     let ([logits], cuts) = (body.array()?, body.floats(1)?);
     let is_valid = logits <= 1 && cuts.len() == classes && !cuts.iter().any(|cut| cut.is_nan());
     ensure(is_valid, "its cuts do not suit its classes")?;
@@ -116,7 +118,7 @@ fn read(body: &mut Reader, classes: usize) -> Result<Box<dyn Map>> {
     Ok(Box::new(LabelSet { cuts, logits: logits == 1, coverage }))
 }
 
-impl Map for LabelSet {
+impl ScoreMap for LabelSet {
     fn write(&self, body: &mut Writer) {
         body.bytes(&[self.logits.into()]);
         body.length(self.cuts.len());
@@ -136,7 +138,7 @@ impl Map for LabelSet {
         self.logits
     }
 
-    fn reordered(&self, old: &[usize]) -> Option<Box<dyn Map>> {
+    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
         Some(Box::new(Self { cuts: old.iter().map(|&class| self.cuts[class]).collect(), ..*self }))
     }
 }
@@ -157,7 +159,7 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
         for row in 0..rows.len() {
             let (mut size, mut top, mut has_nan) = (0, (scores[0][row], 0), false);
             for (class, (column, &cut)) in
-                scores.iter().zip(&Models::of(&compiled).at(row).cuts).enumerate()
+                scores.iter().zip(&ByRow::of(&compiled).at(row).cuts).enumerate()
             {
                 let score = column[row];
                 members[size] = (score, class);

@@ -19,8 +19,8 @@ mod regression;
 
 pub use calibrator::{Calibrator, Payload, Provenance};
 pub use kind::{
-    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Side, Summary, Tables,
-    Value,
+    Fit, FitOptions, Fitted, Folds, Kind, Meaning, Refusal, Results, ScoreMap, Side, Summary,
+    Tables, Value,
 };
 
 pub static ALL: &[&Kind] = &[

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::baseline;
 use super::codec::{Reader, Writer, ensure};
-use super::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Summary, Tables, Value};
+use super::{Fit, FitOptions, Fitted, Kind, Refusal, ScoreMap, Summary, Tables, Value};
 use crate::calibration::Result;
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Span;
@@ -110,13 +110,13 @@ fn smoothed(parts: Vec<Vec<Point>>, label_totals: &LabelTotals) -> Targets {
     Targets { scores, targets, weights }
 }
 
-fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn ScoreMap>> {
     let [centre, radius, slope, intercept] = body.numbers()?;
     ensure(radius > 0.0, "its radius is not positive")?;
     Ok(Box::new(Platt { centre, radius, slope, intercept }))
 }
 
-impl Map for Platt {
+impl ScoreMap for Platt {
     fn write(&self, body: &mut Writer) {
         body.numbers(&[self.centre, self.radius, self.slope, self.intercept]);
     }

@@ -4,7 +4,9 @@
 //! the same for `b`. Folds give the means of their bounds and of their values.
 
 use super::codec::{Reader, Writer, ensure};
-use super::{Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Results, Summary, Tables, Value};
+use super::{
+    Fit, FitOptions, Fitted, Folds, Kind, Meaning, Results, ScoreMap, Summary, Tables, Value,
+};
 use crate::calibration::Result;
 use crate::calibration::fit::guide::{Guide, OutcomeGuide, Positives, Spread};
 use crate::calibration::fit::outcomes::OutcomeSummary;
@@ -79,7 +81,7 @@ fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
     Ok(Some(Fitted { map, summary, scores: outcomes.scores }))
 }
 
-fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn ScoreMap>> {
     let [a, b] = body.numbers()?;
     let bounds = body.bounds(a, b)?;
     let mut guide = None;
@@ -101,7 +103,7 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     }
 }
 
-impl Map for Regression {
+impl ScoreMap for Regression {
     fn write(&self, body: &mut Writer) {
         body.numbers(&[self.a, self.b]);
         body.bounds(&self.bounds);
@@ -147,7 +149,7 @@ mod tests {
     use crate::calibration::testing::{TestRows, at, config, isotonic_at, probes};
     use crate::calibration::weights::Weights;
 
-    fn fit(scores: &[f64], outcomes: &[f64], weights: Weights, m: usize) -> Box<dyn Map> {
+    fn fit(scores: &[f64], outcomes: &[f64], weights: Weights, m: usize) -> Box<dyn ScoreMap> {
         let options = FitOptions { range_rule: RangeRule::M(m), ..Default::default() };
         super::fit(OutcomeRows { scores, outcomes, weights }, &options).unwrap().unwrap().map
     }

@@ -1,7 +1,7 @@
 //! Finds, for a block of scores, the entry of a table that each falls in.
 //!
 //! Rows of one table go through its [`cells`]. Rows of many tables go down each one's [`tree`],
-//! which needs nothing but a [`Head`] and a few cache lines for each. Those tables lie in an [`arena`].
+//! which needs nothing but a [`TreeView`] and a few cache lines for each. Those tables lie in an [`arena`].
 
 mod arena;
 #[cfg(target_arch = "x86_64")]
@@ -25,8 +25,8 @@ pub(crate) use self::backend::with_simd;
 pub use self::backend::{Backend, Simd, StreamFence, prefetch};
 use self::cells::Cells;
 pub use self::portable::Portable;
-pub use self::tree::Head;
 use self::tree::Tree;
+pub use self::tree::TreeView;
 
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 512;
@@ -70,8 +70,8 @@ impl<E: Copy> Table<E> {
     }
 
     #[inline(always)]
-    pub fn head(&self) -> Head<'_, E> {
-        Head::new(&self.tree, &self.entries)
+    pub fn head(&self) -> TreeView<'_, E> {
+        TreeView::new(&self.tree, &self.entries)
     }
 
     /// Roughly the bytes that it occupies once its cells are built.
@@ -112,13 +112,13 @@ impl<E: Copy> Table<E> {
 pub fn find_each<'a, R, E: Copy>(
     backend: Backend,
     rows: &[R],
-    head: impl Fn(&R) -> Head<'a, E> + Copy,
+    head: impl Fn(&R) -> TreeView<'a, E> + Copy,
     scores: &[f64],
     found: &mut [&'a E; BLOCK],
 ) {
     let groups = rows.chunks(GROUP).zip(scores.chunks(GROUP)).zip(found.as_chunks_mut().0);
     for ((rows, scores), found) in groups {
-        with_simd!(backend, |simd| Head::find(simd, rows, head, scores, found));
+        with_simd!(backend, |simd| TreeView::find(simd, rows, head, scores, found));
     }
 }
 

@@ -66,7 +66,7 @@ impl Tree {
 
 /// All that a search needs of a [`Table`], in few enough bytes for many to stay in cache.
 #[derive(Debug, Clone, Copy)]
-pub struct Head<'a, E> {
+pub struct TreeView<'a, E> {
     root: NonNull<Node>,
     /// Moved back by the number of a first entry as a node, so that a leaf's child is its entry.
     entries: *const E,
@@ -76,11 +76,11 @@ pub struct Head<'a, E> {
 }
 
 // SAFETY: it is a shared reference to a table.
-unsafe impl<E: Sync> Send for Head<'_, E> {}
+unsafe impl<E: Sync> Send for TreeView<'_, E> {}
 // SAFETY: as above.
-unsafe impl<E: Sync> Sync for Head<'_, E> {}
+unsafe impl<E: Sync> Sync for TreeView<'_, E> {}
 
-impl<'a, E: Copy> Head<'a, E> {
+impl<'a, E: Copy> TreeView<'a, E> {
     /// There must be an entry for each rank, and then one for NaN.
     #[inline(always)]
     pub(super) fn new(tree: &'a Tree, entries: &'a [E]) -> Self {

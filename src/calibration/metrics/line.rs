@@ -76,7 +76,7 @@ pub fn of_events(rows: Predictions<bool>, interrupt: Interrupt) -> CalibrationLi
     let rate = log(events) - log(non_events);
     let level = [rate - log(expected) + log(unexpected), 0.0];
     let flat = [rate - standard.centre, -standard.per_radius.recip()];
-    Model { rows, standard, is_plain, interrupt }.line(level, overlaps.then_some(flat))
+    LineProblem { rows, standard, is_plain, interrupt }.line(level, overlaps.then_some(flat))
 }
 
 pub fn of_amounts(rows: Predictions<f64>, interrupt: Interrupt) -> CalibrationLine {
@@ -85,7 +85,7 @@ pub fn of_amounts(rows: Predictions<f64>, interrupt: Interrupt) -> CalibrationLi
         return [None; 2];
     }
     let standard = Standard::of(&rows, rows.value_scale());
-    let model = Model { rows, standard, is_plain: false, interrupt };
+    let model = LineProblem { rows, standard, is_plain: false, interrupt };
     model.line([0.0; 2], (standard.per_radius > 0.0).then_some([0.0; 2]))
 }
 
@@ -132,7 +132,7 @@ fn used(row: Row, scale: FixedPoint) -> Row {
     Row { prediction: kept(row.prediction), weight: kept(row.weight), ..row }
 }
 
-struct Model<'a, Y> {
+struct LineProblem<'a, Y> {
     rows: Predictions<'a, Y>,
     standard: Standard,
     is_plain: bool,
@@ -151,7 +151,7 @@ struct Trial {
     mean: f64,
 }
 
-impl<'a, Y: Link> Model<'a, Y> {
+impl<'a, Y: Link> LineProblem<'a, Y> {
     /// `flat` is a second start for the fit of both, if that has a finite answer.
     fn line(&self, start: [f64; 2], flat: Option<[f64; 2]>) -> CalibrationLine {
         let Some(level) = self.minimise(self.trial(start), false) else { return [None; 2] };

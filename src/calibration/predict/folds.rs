@@ -1,7 +1,7 @@
 //! Several folds. A block's entries are found fold by fold, and then merged in registers.
 
 use super::entry::Entry;
-use super::{Batch, Block, Columns, Fold, Sink, Written, read_eight};
+use super::{Batch, Columns, Fold, Sink, StreamedBlock, Written, read_eight};
 use crate::calibration::lookup::{BLOCK, Simd, with_simd};
 
 /// Merges the bounds and values of one row's folds, through `N` running numbers.
@@ -35,7 +35,7 @@ fn merge<'b, const N: usize>(
     merger: impl FoldMerger<N>,
     found: &[[&Entry; BLOCK]],
     scores: &[&[f64]],
-    block: Block<'b>,
+    block: StreamedBlock<'b>,
 ) -> Written<'b> {
     block.fill(
         simd,

@@ -10,7 +10,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::sink::{Sink, for_each_row};
-use super::{Batch, Model, Models, Task};
+use super::{Batch, ByRow, FoldPredictors, Task};
 use crate::calibration::Error;
 use crate::calibration::lookup::{BLOCK, Backend, Portable, Simd, StreamFence, with_simd};
 
@@ -80,7 +80,7 @@ impl<'a> Columns<'a> {
     /// For three columns whose values go straight to memory, past the cache.
     pub fn in_streamed_blocks(
         mut self,
-        mut write: impl for<'b> FnMut(Range<usize>, Block<'b>) -> Written<'b>,
+        mut write: impl for<'b> FnMut(Range<usize>, StreamedBlock<'b>) -> Written<'b>,
     ) -> Written<'a> {
         let ([a, b, c], 1) = (&mut self.columns[..], self.stride) else {
             panic!("a rule that streams has three results");
@@ -89,7 +89,10 @@ impl<'a> Columns<'a> {
         for rows in blocks(self.rows, BLOCK) {
             write(
                 rows.clone(),
-                Block([&mut **a, b, c].map(|column| &mut column[rows.clone()]), self.is_scratch),
+                StreamedBlock(
+                    [&mut **a, b, c].map(|column| &mut column[rows.clone()]),
+                    self.is_scratch,
+                ),
             );
         }
         Written(PhantomData)
@@ -106,9 +109,9 @@ fn store(simd: impl Simd, is_scratch: bool, out: &mut [MaybeUninit<f64>; 8], val
 }
 
 /// One block of [`Columns::in_streamed_blocks`].
-pub struct Block<'b>([Unwritten<'b>; 3], bool);
+pub struct StreamedBlock<'b>([Unwritten<'b>; 3], bool);
 
-impl<'b> Sink for Block<'b> {
+impl<'b> Sink for StreamedBlock<'b> {
     type Filled = Written<'b>;
 
     #[inline(always)]
@@ -135,16 +138,16 @@ impl<'b> Sink for Block<'b> {
 }
 
 /// Some rows of every column.
-pub struct Piece<'a> {
+pub struct OutputPiece<'a> {
     pub rows: Range<usize>,
     task: &'a Task,
     results: Columns<'a>,
     details: Columns<'a>,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> OutputPiece<'a> {
     /// `scores` has the columns of the first fold, then those of the next.
-    pub fn write(self, models: Models, scores: &[&[f64]]) -> Written<'a> {
+    pub fn write(self, models: ByRow, scores: &[&[f64]]) -> Written<'a> {
         let (batch, rule) = (Batch { task: self.task, models, scores }, self.task.rule);
         if !self.details.columns.is_empty() {
             rule.details.expect("only a kind that has details takes the option")(
@@ -159,7 +162,7 @@ impl<'a> Piece<'a> {
     /// They are put in order of model, since rows that share one are far quicker.
     pub fn write_grouped(
         self,
-        models: &[&Model],
+        models: &[&FoldPredictors],
         mut places: Vec<u32>,
         scores: &[&[f64]],
     ) -> Written<'a> {
@@ -188,7 +191,7 @@ impl<'a> Piece<'a> {
             let scores: Vec<&[f64]> = scores.iter().map(|column| &column[own.clone()]).collect();
             if !own.is_empty() {
                 let out = values.chunks_mut(rows).map(|column| &mut column[own.clone()]);
-                into_scratch(&Batch { task, models: Models::Shared(model), scores: &scores }, out);
+                into_scratch(&Batch { task, models: ByRow::Shared(model), scores: &scores }, out);
             }
         }
         let _fence = StreamFence;
@@ -235,7 +238,7 @@ impl Output {
     /// The columns, and what `write` returned for each piece.
     pub fn fill<T: Send, E: From<Error> + Send>(
         &self,
-        write: impl for<'a> Fn(Piece<'a>) -> Result<(Written<'a>, T), E> + Sync,
+        write: impl for<'a> Fn(OutputPiece<'a>) -> Result<(Written<'a>, T), E> + Sync,
     ) -> Result<(Vec<Vec<f64>>, Vec<T>), E> {
         let Self { ref task, rows: Range { start: first, end }, piece, .. } = *self;
         let rows = end - first;
@@ -248,7 +251,7 @@ impl Output {
                 stride,
                 is_scratch: false,
             };
-            Piece { results: columns(1), details: columns(task.lookups()), rows, task }
+            OutputPiece { results: columns(1), details: columns(task.lookups()), rows, task }
         };
         let mut pieces: Vec<_> = (first..end).step_by(piece).map(new_piece).collect();
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use super::{Line, Merge};
-use crate::calibration::lookup::{Arena, Head, Table};
+use crate::calibration::lookup::{Arena, Table, TreeView};
 use crate::calibration::width::Width;
 
 /// What a kind needs to know to compile a calibrator.
@@ -56,7 +56,7 @@ struct Parts {
 #[derive(Debug, Clone)]
 pub struct Predictor {
     /// Of [`Compiled::entries`].
-    head: Option<Head<'static, Entry>>,
+    head: Option<TreeView<'static, Entry>>,
     parts: Arc<Parts>,
 }
 
@@ -73,13 +73,15 @@ impl Predictor {
         // SAFETY: the head points into `parts`, which this predictor keeps alive and never changes.
         // Both fields are private, and `Self::head` lends it out for no longer than `self` lives.
         let head = unsafe {
-            std::mem::transmute::<Option<Head<'_, Entry>>, Option<Head<'static, Entry>>>(head)
+            std::mem::transmute::<Option<TreeView<'_, Entry>>, Option<TreeView<'static, Entry>>>(
+                head,
+            )
         };
         Self { head, parts }
     }
 
     #[inline(always)]
-    pub(super) fn head(&self) -> Head<'_, Entry> {
+    pub(super) fn head(&self) -> TreeView<'_, Entry> {
         self.head.expect("a rule reads what its kind compiled")
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::entry::stretched;
 use super::output::one_row;
-use super::{Columns, Fold, Merge, Model, Models, Sink, Stretched, Style, Written};
+use super::{ByRow, Columns, Fold, FoldPredictors, Merge, Sink, Stretched, Style, Written};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::width::Width;
@@ -49,7 +49,7 @@ impl Task {
     /// they came in these `widths`.
     pub fn predict_row(
         self,
-        model: &Model,
+        model: &FoldPredictors,
         mut scores: Vec<f64>,
         widths: &[Width],
     ) -> Result<Vec<f64>> {
@@ -67,14 +67,14 @@ impl Task {
             *score = fitted.round(*score);
         }
         let columns: Vec<&[f64]> = scores.chunks(1).collect();
-        Ok(one_row(&Batch { task: &self, models: Models::Shared(model), scores: &columns }))
+        Ok(one_row(&Batch { task: &self, models: ByRow::Shared(model), scores: &columns }))
     }
 }
 
 /// Some rows, with their models.
 pub struct Batch<'a> {
     pub task: &'a Task,
-    pub models: Models<'a>,
+    pub models: ByRow<'a>,
     /// The columns of the first fold, then those of the next.
     pub scores: &'a [&'a [f64]],
 }

@@ -67,8 +67,8 @@ fn fit_groups<'a>(
     request: &FitRequest,
     options: impl Fn(usize) -> Option<FitOptions<'a>> + Sync,
 ) -> PolarsResult<Vec<Option<Record>>> {
-    type Found = calibration::Result<Option<Fitted>>;
-    let each = |fit: &(dyn Fn(Range<usize>, &FitOptions) -> Found + Sync)| {
+    type FitResult = calibration::Result<Option<Fitted>>;
+    let each = |fit: &(dyn Fn(Range<usize>, &FitOptions) -> FitResult + Sync)| {
         sample.map_groups(|number, group, interrupt| {
             let is_enough = sample.weights(&group).rows(0..group.len()) >= request.min_samples;
             let Some(options) = options(number).filter(|_| is_enough) else { return Ok(None) };

@@ -12,7 +12,7 @@ use super::record::{Record, Template, calibrator_column};
 use crate::calibration::Error;
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::prune::groups::{self, Planner};
-use crate::calibration::fit::prune::{Bucket, Counts, Heavy, Plan};
+use crate::calibration::fit::prune::{Bucket, Counts, Plan, WeightedBucket};
 use crate::calibration::kinds::binary;
 use crate::calibration::rows::Rows;
 use crate::calibration::weights::rounded;
@@ -55,7 +55,7 @@ pub fn counter(pass: &[u8], keys: &[Series]) -> PolarsResult<Box<dyn PassCounter
     let (keys, _) = Keys::new(keys, pass.plans.len())?;
     Ok(match pass.weights.is_empty() {
         true => Box::new(BatchCounter::<Counts>::new(pass, keys)),
-        false => Box::new(BatchCounter::<Heavy>::new(pass, keys)),
+        false => Box::new(BatchCounter::<WeightedBucket>::new(pass, keys)),
     })
 }
 
@@ -171,7 +171,7 @@ pub trait PassPlanner: Send + Sync {
 pub fn fit(inputs: &[Series], options: FitRequest) -> PolarsResult<Box<dyn PassPlanner>> {
     Ok(match options.weights.is_empty() {
         true => Box::new(Passes::<Counts>::new(&fields_of(inputs), options)?),
-        false => Box::new(Passes::<Heavy>::new(&fields_of(inputs), options)?),
+        false => Box::new(Passes::<WeightedBucket>::new(&fields_of(inputs), options)?),
     })
 }
 

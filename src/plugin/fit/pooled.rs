@@ -8,7 +8,7 @@ use polars::prelude::*;
 
 use super::record::Template;
 use crate::calibration::Error;
-use crate::calibration::kinds::{Calibrator, Map, Payload, Provenance};
+use crate::calibration::kinds::{Calibrator, Payload, Provenance, ScoreMap};
 use crate::calibration::predict::cache::{CACHE, CacheKey};
 use crate::plugin::input::calibrators::payloads;
 use crate::plugin::input::frames::{FrameBytes, FrameIndex};
@@ -20,7 +20,7 @@ pub struct Parents {
     keys: Keys,
     key_fields: Vec<Field>,
     /// For each key.
-    maps: Vec<Option<Box<dyn Map>>>,
+    maps: Vec<Option<Box<dyn ScoreMap>>>,
 }
 
 impl Parents {
@@ -48,7 +48,11 @@ impl Parents {
     }
 
     /// The parent of each group, unless it is missing or null. `keys` are imploded columns.
-    pub fn of_groups(&self, keys: &[Series], groups: usize) -> PolarsResult<Vec<Option<&dyn Map>>> {
+    pub fn of_groups(
+        &self,
+        keys: &[Series],
+        groups: usize,
+    ) -> PolarsResult<Vec<Option<&dyn ScoreMap>>> {
         let flat: Vec<_> = keys.iter().map(flatten).collect::<PolarsResult<_>>()?;
         let columns: Vec<Series> = flat.iter().map(|flat| flat.values.clone()).collect();
         let Some(finder) = self.keys.finder(columns.clone()) else {
@@ -76,13 +80,13 @@ impl Parents {
         flat[0].offsets.windows(2).map(parent).collect()
     }
 
-    fn map(&self, key: u32) -> Option<&dyn Map> {
+    fn map(&self, key: u32) -> Option<&dyn ScoreMap> {
         self.maps.get(key as usize)?.as_deref()
     }
 }
 
 /// The map of a `pooled` calibrator, if it was fitted as the segments are.
-fn parent(pooled: Calibrator, template: &Template) -> PolarsResult<Box<dyn Map>> {
+fn parent(pooled: Calibrator, template: &Template) -> PolarsResult<Box<dyn ScoreMap>> {
     let signature = &template.signature;
     polars_ensure!(
         pooled.kind == signature.kind,

@@ -4,7 +4,7 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
-use super::forecasts::{Common, Forecasts};
+use super::forecasts::{ForecastOptions, Forecasts};
 use super::table;
 use crate::calibration::metrics::Loss;
 use crate::calibration::metrics::bands::{Resampling, band};
@@ -20,7 +20,7 @@ type BandedPoint = (CurvePoint, (f64, f64));
 #[derive(Deserialize)]
 struct CurveOptions {
     resampling: Option<Resampling>,
-    common: Common,
+    common: ForecastOptions,
 }
 
 fn corp_field(inputs: &[Field], options: CurveOptions) -> PolarsResult<Field> {
@@ -53,7 +53,7 @@ fn corp(inputs: &[Series], kwargs: CurveOptions) -> PolarsResult<Series> {
 #[derive(Deserialize)]
 struct DecompositionOptions {
     loss: Loss,
-    common: Common,
+    common: ForecastOptions,
 }
 
 fn decomposition_field(inputs: &[Field], options: DecompositionOptions) -> PolarsResult<Field> {

@@ -31,7 +31,7 @@ enum Accepted {
 
 /// The options that all diagnostics have.
 #[derive(Deserialize)]
-pub struct Common {
+pub struct ForecastOptions {
     event: Option<String>,
     classes: Option<Vec<String>>,
     pub weights: Vec<Role>,
@@ -47,7 +47,7 @@ pub enum Target {
     Amount,
 }
 
-impl Common {
+impl ForecastOptions {
     /// Checks the dtypes, and says what is predicted.
     pub fn target(&self, inputs: &[Field]) -> PolarsResult<Target> {
         let (name, event) = (&inputs[0].name, self.event.as_deref());
@@ -114,12 +114,12 @@ pub struct Forecasts {
 pub type ByGroup<T> = Vec<Option<Vec<T>>>;
 
 impl Forecasts {
-    pub fn of_groups(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
+    pub fn of_groups(inputs: &[Series], common: &ForecastOptions) -> PolarsResult<Self> {
         let target = common.target_of_groups(&fields_of(inputs))?;
         Self::new(Inputs::of_groups(inputs, &common.weights)?, target, common, labels::binary)
     }
 
-    pub fn of_rows(inputs: &[Series], common: &Common) -> PolarsResult<Self> {
+    pub fn of_rows(inputs: &[Series], common: &ForecastOptions) -> PolarsResult<Self> {
         let target = common.target(&fields_of(inputs))?;
         Self::new(Inputs::of_rows(inputs, &common.weights)?, target, common, labels::binary_part)
             .map_err(sample::in_batch(inputs[0].len()))
@@ -128,7 +128,7 @@ impl Forecasts {
     fn new(
         inputs: Inputs,
         target: Target,
-        common: &Common,
+        common: &ForecastOptions,
         read: fn(&Series, Option<&str>) -> PolarsResult<labels::BinaryLabels>,
     ) -> PolarsResult<Self> {
         let (score, all) = (inputs.score.clone(), target.classes());

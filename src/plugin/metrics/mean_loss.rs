@@ -4,7 +4,7 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
-use super::forecasts::{Common, Forecasts, Labels};
+use super::forecasts::{ForecastOptions, Forecasts, Labels};
 use crate::calibration::metrics::Loss;
 use crate::plugin::input::labels;
 use crate::plugin::input::lengths::{common_len, rows_of, unequal_lengths};
@@ -14,7 +14,7 @@ use crate::plugin::output::floats;
 struct RowOptions {
     part: Part,
     loss: Loss,
-    common: Common,
+    common: ForecastOptions,
 }
 
 #[derive(PartialEq, Deserialize)]

@@ -4,7 +4,7 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
-use super::forecasts::{Common, Forecasts, Target};
+use super::forecasts::{ForecastOptions, Forecasts, Target};
 use super::table;
 use crate::calibration::metrics::reliability::{
     BinBand, Binning, ReliabilityBin, mean_gap, of_amounts, of_events,
@@ -17,7 +17,7 @@ struct BinOptions {
     bins: Binning,
     /// For charts.
     band: Option<BinBand>,
-    common: Common,
+    common: ForecastOptions,
 }
 
 fn reliability_field(inputs: &[Field], options: BinOptions) -> PolarsResult<Field> {
@@ -59,7 +59,7 @@ fn reliability(inputs: &[Series], kwargs: BinOptions) -> PolarsResult<Series> {
 struct ErrorOptions {
     bins: Binning,
     top_label: bool,
-    common: Common,
+    common: ForecastOptions,
 }
 
 fn calibration_error_field(inputs: &[Field], options: ErrorOptions) -> PolarsResult<Field> {

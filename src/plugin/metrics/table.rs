@@ -2,11 +2,16 @@
 
 use polars::prelude::*;
 
-use super::forecasts::{ByGroup, Common, Target};
+use super::forecasts::{ByGroup, ForecastOptions, Target};
 use crate::plugin::output::{float_fields, list_of, list_of_structs, picks, struct_of};
 
 /// The named numbers, and any `class`. Those that count rows are whole.
-pub fn field(name: &PlSmallStr, names: &[&str], target: &Target, common: &Common) -> Field {
+pub fn field(
+    name: &PlSmallStr,
+    names: &[&str],
+    target: &Target,
+    common: &ForecastOptions,
+) -> Field {
     let mut fields = float_fields(names);
     for field in &mut fields {
         if matches!(&*field.name, "n" | "events")

@@ -4,7 +4,7 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
-use super::forecasts::{Common, Forecasts};
+use super::forecasts::{ForecastOptions, Forecasts};
 use crate::calibration::metrics::kuiper::{self, Test};
 use crate::calibration::metrics::limits::Estimate;
 use crate::calibration::metrics::{line, report as measures};
@@ -32,7 +32,7 @@ const FAVOURITE: &str = "top label";
 
 #[derive(Deserialize)]
 struct VerdictOptions {
-    common: Common,
+    common: ForecastOptions,
 }
 
 fn with_limits(estimate: Option<Estimate>) -> [Option<f64>; 3] {

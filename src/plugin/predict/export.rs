@@ -5,7 +5,7 @@ use polars::prelude::*;
 use super::load;
 use super::options::PredictOptions;
 use super::resolved::{KeyedSet, Resolved, check_fallback};
-use crate::calibration::predict::{Line, Model, Predictor, Task};
+use crate::calibration::predict::{FoldPredictors, Line, Predictor, Task};
 use crate::calibration::width::Width;
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::frames::FrameBytes;
@@ -62,7 +62,7 @@ impl Export {
     }
 
     /// Every model, in the order that they are tried, with its level and its row in that frame.
-    pub fn models(&self) -> impl Iterator<Item = (usize, usize, &Model)> {
+    pub fn models(&self) -> impl Iterator<Item = (usize, usize, &FoldPredictors)> {
         self.resolved.sets().enumerate().flat_map(|(level, set)| {
             let (model, rows) = (set.model_of(), set.key_rows.iter().enumerate());
             let each = rows.filter_map(move |(key, &row)| Some((level, row?, model(key))));
@@ -70,7 +70,7 @@ impl Export {
         })
     }
 
-    pub fn task(&self, model: &Model) -> PolarsResult<Task> {
+    pub fn task(&self, model: &FoldPredictors) -> PolarsResult<Task> {
         let Signature { kind, classes } = &self.signature;
         Ok(kind.task(model[0].style(), classes.len(), model.len())?)
     }

@@ -15,7 +15,7 @@ use super::resolved::{KeyedSet, Resolved, lacks_model};
 use super::source::Layout;
 use super::{codes, frame, load, result};
 use crate::calibration::lookup::BLOCK;
-use crate::calibration::predict::{Model, Models, Output, Piece, Task, Written};
+use crate::calibration::predict::{ByRow, FoldPredictors, Output, OutputPiece, Task, Written};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys::Finder;
 use crate::plugin::input::lengths::{common_len, rows_of};
@@ -137,11 +137,11 @@ struct Job<'a> {
     resolved: &'a Resolved,
     finders: &'a [Option<Finder<'a>>],
     /// Computes the rows that have no model and will be null, so that the kernels need no branch.
-    stand_in: &'a Model,
+    stand_in: &'a FoldPredictors,
     /// Whether all models are of the task's style.
     is_alone: bool,
     /// What [`Resolved::by_key`] gives, if rows are to be grouped by key.
-    by_key: Option<Vec<&'a Model>>,
+    by_key: Option<Vec<&'a FoldPredictors>>,
 }
 
 impl<'a> Job<'a> {
@@ -189,7 +189,7 @@ impl<'a> Job<'a> {
         Ok(result.with_outer_validity(concatenate(&validities)).into_series())
     }
 
-    fn write<'p>(&self, piece: Piece<'p>) -> PolarsResult<(Written<'p>, Validity)> {
+    fn write<'p>(&self, piece: OutputPiece<'p>) -> PolarsResult<(Written<'p>, Validity)> {
         let rows = &piece.rows.clone();
         let columns = self.score_columns(rows)?;
         let validities = columns.iter().filter_map(|column| column.rechunk_validity());
@@ -204,14 +204,15 @@ impl<'a> Job<'a> {
                 by_key.iter().map(|&own| if own.is_empty() { self.stand_in } else { own }),
             );
             let written = match least == most {
-                true => piece.write(Models::Shared(models[least as usize]), &scores),
+                true => piece.write(ByRow::Shared(models[least as usize]), &scores),
                 false => piece.write_grouped(&models, keys, &scores),
             };
             return Ok((written, validity(has_model)));
         }
         let mut per_row = self.resolved.models(self.finders, rows)?;
         if !self.is_alone {
-            let is_other = |model: &Model| model.iter().any(|fold| fold.style() != self.task.style);
+            let is_other =
+                |model: &FoldPredictors| model.iter().any(|fold| fold.style() != self.task.style);
             per_row.iter_mut().filter(|model| is_other(model)).for_each(|model| *model = &[]);
         }
         let mut has_model = None;
@@ -224,7 +225,7 @@ impl<'a> Job<'a> {
                 .filter(|model| model.is_empty())
                 .for_each(|model| *model = self.stand_in);
         }
-        let models = Models::of(&per_row);
+        let models = ByRow::of(&per_row);
         let rounded: Vec<_> = columns
             .iter()
             .enumerate()
@@ -264,7 +265,7 @@ impl<'a> Job<'a> {
     }
 
     /// A score column at the width that each row's calibrator was fitted on.
-    fn rounded<'c>(&self, at: usize, column: &'c Float64Chunked, models: Models) -> Cow<'c, [f64]> {
+    fn rounded<'c>(&self, at: usize, column: &'c Float64Chunked, models: ByRow) -> Cow<'c, [f64]> {
         if !self.is_rounded(at) {
             return scores::values(column).into();
         }

@@ -11,8 +11,8 @@ use pyo3_polars::export::polars_arrow::array::{BinaryViewArray, View};
 use serde::{Deserialize, Serialize};
 
 use super::load;
-use super::model_set::ModelSet;
 use super::options::{PredictOptions, PredictorOptions};
+use super::predictor_set::PredictorSet;
 use crate::calibration::predict::cache::{CACHE, CacheKey};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::folds::match_folds;
@@ -32,7 +32,7 @@ pub struct Header {
 
 /// The names that the scores are known to have before the query is planned.
 #[derive(Deserialize)]
-pub struct Known {
+pub struct ScoreNames {
     folds: Option<Vec<String>>,
     classes: Vec<Vec<String>>,
 }
@@ -42,7 +42,7 @@ pub fn header(
     frame: &Series,
     wrapped: Option<&Series>,
     options: &PredictOptions,
-    known: &Known,
+    known: &ScoreNames,
 ) -> PolarsResult<Vec<u8>> {
     let fields = frame.struct_()?.struct_fields().to_vec();
     let signature = options.predictor(Signature::of(&fields[0])?)?.signature;
@@ -61,7 +61,7 @@ pub fn header(
 struct PinnedBytes {
     bytes: Vec<u8>,
     key: CacheKey,
-    _models: Arc<ModelSet>,
+    _models: Arc<PredictorSet>,
 }
 
 impl Drop for PinnedBytes {
@@ -78,7 +78,7 @@ impl AsRef<[u8]> for PinnedBytes {
 
 /// Checks a frame's rows, and gives a struct of its `content`: only in a struct does a Binary reach
 /// each morsel uncopied.
-pub fn wrap(frame: &Series, options: &PredictOptions, known: &Known) -> PolarsResult<Series> {
+pub fn wrap(frame: &Series, options: &PredictOptions, known: &ScoreNames) -> PolarsResult<Series> {
     let fields = frame.struct_()?.struct_fields();
     let predictor = options.predictor(Signature::of(&fields[0])?)?;
     let content = FrameBytes::write(frame)?;
@@ -106,7 +106,10 @@ fn unwrap(wrapped: &Series) -> PolarsResult<Option<BinaryChunked>> {
     Ok(content.first_non_null().map(|row| content.slice(row as i64, 1)))
 }
 
-pub fn open(wrapped: &Series, options: &PredictorOptions) -> PolarsResult<Option<Arc<ModelSet>>> {
+pub fn open(
+    wrapped: &Series,
+    options: &PredictorOptions,
+) -> PolarsResult<Option<Arc<PredictorSet>>> {
     let load = |content: BinaryChunked| {
         let bytes = FrameBytes(content.get(0).unwrap_or_default());
         load::frame(bytes.token(), || bytes.read(), options)

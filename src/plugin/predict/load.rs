@@ -6,8 +6,8 @@ use std::time::Instant;
 use foldhash::HashMap;
 use polars::prelude::*;
 
-use super::model_set::ModelSet;
 use super::options::PredictorOptions;
+use super::predictor_set::PredictorSet;
 use crate::calibration::predict::cache::{CACHE, CacheKey};
 use crate::plugin::input::calibrators::payloads;
 use crate::plugin::input::folds::number_folds;
@@ -16,7 +16,7 @@ use crate::plugin::input::names;
 use crate::plugin::input::nested::flatten;
 
 /// The set of a frame, if it is at hand.
-pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<ModelSet>> {
+pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<PredictorSet>> {
     CACHE.get(CacheKey::Frame { token, options: options.id() }, Instant::now())
 }
 
@@ -25,13 +25,13 @@ pub fn frame(
     token: u128,
     frame: impl FnOnce() -> PolarsResult<Series>,
     options: &PredictorOptions,
-) -> PolarsResult<Arc<ModelSet>> {
+) -> PolarsResult<Arc<PredictorSet>> {
     CACHE.get_or_build(CacheKey::Frame { token, options: options.id() }, || {
         let frame = frame()?;
         let FrameIndex { keys, folds, rows } = FrameIndex::new(&frame, options.cross, "by")?;
         let payloads = payloads(&frame.struct_()?.fields_as_series()[0])?.rechunk().into_owned();
         let grid: Vec<_> = rows.iter().map(|&row| payloads.get(row?)).collect();
-        let mut set = ModelSet::new(folds, options);
+        let mut set = PredictorSet::new(folds, options);
         set.places = set.fill(&grid, |wanted| wanted.build(), options)?;
         set.key_rows = rows.into_iter().step_by(set.folds.len().max(1)).collect();
         set.keys = Some(keys);
@@ -41,7 +41,7 @@ pub fn frame(
 }
 
 /// From a calibrator in each row. Rows that share a payload have it at the same address.
-pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<ModelSet> {
+pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<PredictorSet> {
     let (payloads, mut seen, mut distinct) =
         (payloads(calibrators)?, HashMap::default(), Vec::new());
     let mut rows = Vec::with_capacity(payloads.len());
@@ -61,7 +61,7 @@ pub fn fold_lists(
     fields: (usize, usize),
     folds: &[String],
     options: &PredictorOptions,
-) -> PolarsResult<ModelSet> {
+) -> PolarsResult<PredictorSet> {
     // A masked list can keep its items.
     let flat = flatten(&lists.drop_nulls())?;
     let columns = flat.values.struct_()?.fields_as_series();
@@ -99,8 +99,8 @@ fn of_rows(
     payloads: &[Option<&[u8]>],
     rows: Vec<usize>,
     options: &PredictorOptions,
-) -> PolarsResult<ModelSet> {
-    let mut set = ModelSet::new(folds, options);
+) -> PolarsResult<PredictorSet> {
+    let mut set = PredictorSet::new(folds, options);
     let places = set.fill(payloads, |wanted| wanted.look_up(), options)?;
     set.places = rows.into_iter().map(|model| places[model]).collect();
     Ok(set)

@@ -1,7 +1,7 @@
 //! Predictions, and the expressions that read calibrators and results.
 //!
 //! The [`options`] and the dtypes make a [`request`]. Each [`source`] of calibrators is loaded into
-//! a [`model_set`], and together those are [`resolved`]: the one answer to which model serves a
+//! a [`predictor_set`], and together those are [`resolved`]: the one answer to which model serves a
 //! row. The [`expression`] writes the [`result`] from it, and the [`export`]s read it too.
 
 mod codes;
@@ -10,9 +10,9 @@ pub mod export;
 pub mod expression;
 pub mod frame;
 mod load;
-mod model_set;
 mod most_likely;
 mod options;
+mod predictor_set;
 mod predictors;
 mod request;
 mod resolved;

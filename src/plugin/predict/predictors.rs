@@ -23,14 +23,14 @@ const MANY: usize = 64;
 const MIN_ARENA_BYTES: usize = 1 << 19;
 
 /// The payload of each fold of some models.
-pub struct Wanted<'a> {
+pub struct PredictorLoader<'a> {
     pub payloads: Vec<Payload<'a>>,
     pub folds: usize,
     pub options: &'a PredictorOptions,
 }
 
 /// Predictors, and where among them each wanted model starts.
-pub type Found = (Arc<Vec<Predictor>>, Vec<usize>);
+pub type LoadedPredictors = (Arc<Vec<Predictor>>, Vec<usize>);
 
 /// The models of a column's latest morsels. A join hands the same bytes to every morsel, and to
 /// verify and look them up each time would cost morsels times keys.
@@ -41,8 +41,8 @@ struct Recent {
     starts: HashMap<u64, usize>,
 }
 
-impl Wanted<'_> {
-    pub fn build(&self) -> PolarsResult<Found> {
+impl PredictorLoader<'_> {
+    pub fn build(&self) -> PolarsResult<LoadedPredictors> {
         let bytes: usize = self.payloads.iter().map(|payload| payload.bytes.len()).sum();
         let arena = (bytes >= MIN_ARENA_BYTES).then(Mutex::<Arena>::default);
         let folds = self.payloads.par_chunks(self.folds).flat_map_iter(|model| {
@@ -52,7 +52,7 @@ impl Wanted<'_> {
     }
 
     /// For columns, whose calibrators come again with each morsel.
-    pub fn look_up(&self) -> PolarsResult<Found> {
+    pub fn look_up(&self) -> PolarsResult<LoadedPredictors> {
         let (models, id) = (self.payloads.chunks(self.folds), self.options.id());
         if models.len() < MANY {
             return Ok(self.in_order(
@@ -84,7 +84,7 @@ impl Wanted<'_> {
         Ok((recent.predictors.clone(), keys.iter().map(|key| recent.starts[key]).collect()))
     }
 
-    fn in_order(&self, predictors: Vec<Predictor>) -> Found {
+    fn in_order(&self, predictors: Vec<Predictor>) -> LoadedPredictors {
         (predictors.into(), (0..self.payloads.len()).step_by(self.folds).collect())
     }
 

@@ -4,8 +4,8 @@
 
 use polars::prelude::*;
 
-use super::model_set::ModelSet;
 use super::options::{PredictOptions, PredictorOptions, SourceOptions};
+use super::predictor_set::PredictorSet;
 use super::resolved::check_fallback;
 use super::source::Source;
 use crate::calibration::width::Width;
@@ -81,7 +81,7 @@ impl Request {
     }
 
     /// Checks the scores against what only the calibrators' values tell.
-    pub fn check(&self, set: &ModelSet) -> PolarsResult<()> {
+    pub fn check(&self, set: &PredictorSet) -> PolarsResult<()> {
         names::positions("folds", &self.folds, &set.folds)?;
         for ((field, width), fitted) in self.columns.iter().zip(&set.widths) {
             if let Some(&fitted) = fitted.iter().find(|fitted| fitted.refuses(*width)) {

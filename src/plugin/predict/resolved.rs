@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use polars::prelude::*;
 
-use super::model_set::{ModelSet, differs};
-use crate::calibration::predict::{Model, Style};
+use super::predictor_set::{PredictorSet, differs};
+use crate::calibration::predict::{FoldPredictors, Style};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys::{Finder, Key};
 use crate::plugin::input::names;
 
 /// The calibrators, or one fallback.
 pub struct KeyedSet {
-    pub models: Arc<ModelSet>,
+    pub models: Arc<PredictorSet>,
     /// The positions among all keys of those that it has.
     pub keys: Vec<usize>,
 }
@@ -51,13 +51,13 @@ impl Resolved {
         Ok(Self { levels })
     }
 
-    pub fn sets(&self) -> impl Iterator<Item = &ModelSet> {
+    pub fn sets(&self) -> impl Iterator<Item = &PredictorSet> {
         self.levels.iter().map(|level| &*level.models)
     }
 
     /// One model for each style.
-    pub fn examples(&self) -> BTreeMap<Style, &Model> {
-        self.sets().flat_map(ModelSet::examples).collect()
+    pub fn examples(&self) -> BTreeMap<Style, &FoldPredictors> {
+        self.sets().flat_map(PredictorSet::examples).collect()
     }
 
     /// Prepares to find rows with these key columns, at each level.
@@ -71,7 +71,7 @@ impl Resolved {
         &self,
         finders: &[Option<Finder>],
         rows: &Range<usize>,
-    ) -> PolarsResult<Vec<&Model>> {
+    ) -> PolarsResult<Vec<&FoldPredictors>> {
         let mut models = self.levels[0].models.models(finders[0].as_ref(), rows)?;
         for (set, finder) in self.sets().zip(finders).skip(1) {
             if !lacks_model(&models) {
@@ -87,7 +87,7 @@ impl Resolved {
 
     /// The model of each key of the first level and then that of all other keys, if there are at
     /// most so many and no fallback has keys of its own.
-    pub fn by_key(&self, finders: &[Option<Finder>], most: usize) -> Option<Vec<&Model>> {
+    pub fn by_key(&self, finders: &[Option<Finder>], most: usize) -> Option<Vec<&FoldPredictors>> {
         let (first, mut fallbacks) = (&self.levels[0].models, self.sets().zip(finders).skip(1));
         let is_plain = fallbacks.all(|(set, finder)| finder.is_none() && set.places.len() <= 1);
         (is_plain && finders[0].is_some() && first.places.len() <= most).then(|| {
@@ -100,7 +100,7 @@ impl Resolved {
     }
 
     /// The same for one row, from the value of each key.
-    pub fn model(&self, key: &[Key]) -> Option<&Model> {
+    pub fn model(&self, key: &[Key]) -> Option<&FoldPredictors> {
         let mut each =
             self.levels.iter().map(|own| own.models.model(own.keys.iter().map(|&at| key[at])));
         each.find(|model| !model.is_empty())
@@ -108,7 +108,7 @@ impl Resolved {
 }
 
 /// Without stopping early, so that it vectorises.
-pub fn lacks_model(models: &[&Model]) -> bool {
+pub fn lacks_model(models: &[&FoldPredictors]) -> bool {
     models.iter().fold(false, |any, model| any | model.is_empty())
 }
 

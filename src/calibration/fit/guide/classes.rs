@@ -44,7 +44,7 @@ impl Scaling {
         });
         scaling.uses_libm = false;
 
-        let mut problem = Problem::new(sample, interrupt);
+        let mut problem = ClassProblem::new(sample, interrupt);
         problem.update(
             #[inline(always)]
             |rows| scaling.temperature.to_depths(rows, log),
@@ -83,14 +83,14 @@ fn unfitted(rows: ClassRows, logits: bool) -> Temperature {
 }
 
 /// The sample in lanes, as the stage that is being fitted reads it.
-struct Problem<'a> {
+struct ClassProblem<'a> {
     /// A lane for each class, and then the same for the next rows.
     values: Vec<Lane>,
     sample: &'a ClassSample,
     interrupt: Interrupt,
 }
 
-impl<'a> Problem<'a> {
+impl<'a> ClassProblem<'a> {
     fn new(sample: &'a ClassSample, interrupt: Interrupt) -> Self {
         let columns = sample.columns();
         let mut values = vec![[0.0; LANES]; sample.labels.len().div_ceil(LANES) * columns.len()];

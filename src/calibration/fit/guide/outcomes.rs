@@ -75,7 +75,7 @@ impl OutcomeGuide {
         }
 
         let design_effect = shares.design_effect(rows, &axis);
-        let problem = Problem::new(summary, &axis, &shares, design_effect, parent);
+        let problem = OutcomeProblem::new(summary, &axis, &shares, design_effect, parent);
         let (knots, mut values) = problem.average();
         if shares.rows >= prior::ROWS_FOR_BOUNDS {
             hold_loosely(&summary.bounds, limits, knots.iter().map(|knot| knot.0).zip(&mut values));
@@ -140,7 +140,7 @@ struct Parent<'a> {
 }
 
 /// What the models are fitted to, and the units of their priors.
-struct Problem<'a> {
+struct OutcomeProblem<'a> {
     axis: &'a Axis,
     shares: &'a Shares,
     parent: Option<Parent<'a>>,
@@ -151,7 +151,7 @@ struct Problem<'a> {
     spread: Spread,
 }
 
-impl<'a> Problem<'a> {
+impl<'a> OutcomeProblem<'a> {
     fn new(
         summary: &OutcomeSummary,
         axis: &'a Axis,

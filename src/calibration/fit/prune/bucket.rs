@@ -41,12 +41,12 @@ impl Bucket for Counts {
 
 /// For rows with weights or counts.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Heavy {
+pub struct WeightedBucket {
     mass: Weighted,
     rows: usize,
 }
 
-impl Add for Heavy {
+impl Add for WeightedBucket {
     type Output = Self;
 
     /// Saturates, since the total is checked only when a pass ends.
@@ -57,7 +57,7 @@ impl Add for Heavy {
     }
 }
 
-impl Bucket for Heavy {
+impl Bucket for WeightedBucket {
     type Mass = Weighted;
 
     #[inline(always)]

@@ -18,7 +18,7 @@ mod tree;
 use std::convert::identity;
 use std::marker::PhantomData;
 
-pub use bucket::{Bucket, Heavy};
+pub use bucket::{Bucket, WeightedBucket};
 pub use growing::Growing;
 use rayon::prelude::*;
 pub use tally::Plan;
@@ -95,7 +95,7 @@ pub(super) fn histogram(scores: &[f64], weights: Weights) -> Histogram {
     let rows = Rows { scores, events: &vec![false; scores.len()], weights };
     match weights.is_whole() {
         true => cells::<Counts>(rows).histogram(1.0),
-        false => cells::<Heavy>(rows).histogram(1.0),
+        false => cells::<WeightedBucket>(rows).histogram(1.0),
     }
 }
 
@@ -108,7 +108,11 @@ pub(super) fn points(rows: Rows) -> Vec<Point> {
         };
         cells.middles.iter().map(point).collect()
     }
-    if rows.weights.is_whole() { of(cells::<Counts>(rows)) } else { of(cells::<Heavy>(rows)) }
+    if rows.weights.is_whole() {
+        of(cells::<Counts>(rows))
+    } else {
+        of(cells::<WeightedBucket>(rows))
+    }
 }
 
 fn cells<B: Bucket>(rows: Rows) -> Cells<B::Mass> {
@@ -226,7 +230,7 @@ mod tests {
             let (rows, budget) = (sample.rows(), Budget { buckets, kept });
             let found: BinarySummary = match rows.weights.is_plain() {
                 true => in_passes::<Counts>(rows, parts, budget).into(),
-                false => in_passes::<Heavy>(rows, parts, budget).into(),
+                false => in_passes::<WeightedBucket>(rows, parts, budget).into(),
             };
             prop_assert_eq!(format!("{found:?}"), format!("{:?}", BinarySummary::of(rows)));
         }

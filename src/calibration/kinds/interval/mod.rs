@@ -13,8 +13,8 @@ use self::rule::{Ends, predict, predict_quantiles};
 use self::tail::{Candidates, Units};
 use super::codec::{Reader, Writer, ensure};
 use super::{
-    Fit, FitOptions, Fitted, Folds, Kind, Map, Meaning, Refusal, Results, Side, Summary, Tables,
-    Value,
+    Fit, FitOptions, Fitted, Folds, Kind, Meaning, Refusal, Results, ScoreMap, Side, Summary,
+    Tables, Value,
 };
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::mass::FixedPoint;
@@ -115,7 +115,7 @@ fn mean(rows: OutcomeRows) -> f64 {
     scale.undo(sums.scores as f64 / sums.rows.max(1) as f64).clamp(lowest, highest)
 }
 
-fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
+fn read(body: &mut Reader, _: usize) -> Result<Box<dyn ScoreMap>> {
     let mut end = || {
         let numbers = body.floats(3)?;
         let piece = |&[from, intercept, slope]: &[f64; 3]| Piece { from, intercept, slope };
@@ -140,7 +140,7 @@ fn read(body: &mut Reader, _: usize) -> Result<Box<dyn Map>> {
     Ok(Box::new(Interval { ends, promise }))
 }
 
-impl Map for Interval {
+impl ScoreMap for Interval {
     fn write(&self, body: &mut Writer) {
         for pieces in &self.ends {
             body.length(pieces.len());

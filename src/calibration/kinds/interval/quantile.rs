@@ -11,7 +11,7 @@
 //! the next slope that was tried, whose line is no lower either.
 
 use super::pieces::{Piece, continue_with};
-use super::tail::{Candidates, Sums, Tail, Units};
+use super::tail::{Candidates, RowSums, Tail, Units};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::mass::FixedPoint;
 use crate::calibration::rows::OutcomeRows;
@@ -32,7 +32,7 @@ pub struct Misses {
 }
 
 /// The line of one slope. Scores are positions in the fixed point of its [`Units`].
-struct Line {
+struct QuantileLine {
     tail: Tail,
     /// Its `c - L`, but for a term that all slopes share.
     merit: f64,
@@ -40,10 +40,10 @@ struct Line {
     pivot: f64,
 }
 
-struct Search {
+struct SlopeSearch {
     misses: Misses,
     units: Units,
-    all: Sums,
+    all: RowSums,
     /// From the lowest score to the highest, and the same as a position.
     range: f64,
     width: f64,
@@ -72,7 +72,7 @@ pub fn high_end(
     candidates.units = units;
 
     let steps = ((16.0 * m.sqrt()).ceil() as u64).max(64).next_power_of_two() as f64;
-    let search = Search {
+    let search = SlopeSearch {
         misses,
         units,
         all: candidates.sums(),
@@ -90,8 +90,8 @@ pub fn high_end(
     search.pieces(&lines, largest)
 }
 
-impl Search {
-    fn line(&self, candidates: &Candidates, slope: f64) -> Line {
+impl SlopeSearch {
+    fn line(&self, candidates: &Candidates, slope: f64) -> QuantileLine {
         let tail @ Tail { intercept, above, tied, .. } =
             candidates.tail(slope, self.misses.allowed);
         let Units { scale, origin, .. } = self.units;
@@ -102,7 +102,7 @@ impl Search {
         );
         // The rows on the line share what those above it leave of the misses.
         let left_over = t * (n + 1.0) - 1.0 - above.rows as f64;
-        Line {
+        QuantileLine {
             tail,
             merit: at_origin * (t - left_over) - above.outcomes as f64 + slope * leverage,
             pivot: -(leverage + left_over * (tied.scores as f64 / tied.rows as f64)) / (1.0 - t),
@@ -110,7 +110,7 @@ impl Search {
     }
 
     /// How far a position is from the middle of the scores.
-    fn offset(&self, line: &Line) -> f64 {
+    fn offset(&self, line: &QuantileLine) -> f64 {
         line.pivot - self.width / 2.0
     }
 
@@ -120,7 +120,7 @@ impl Search {
     }
 
     /// Adds the lines that matter after the last of the `lines`, and then the `right` one.
-    fn extend(&self, lines: &mut Vec<Line>, right: Line, candidates: &Candidates) {
+    fn extend(&self, lines: &mut Vec<QuantileLine>, right: QuantileLine, candidates: &Candidates) {
         let left = &lines[lines.len() - 1];
         let (from, to) = (self.offset(left), self.offset(&right));
         let is_fine = (from > self.near() && to <= LADDER * from)
@@ -137,10 +137,10 @@ impl Search {
     }
 
     /// No score of the rows is larger in size than `largest`.
-    fn pieces(&self, lines: &[Line], largest: f64) -> Vec<Piece> {
+    fn pieces(&self, lines: &[QuantileLine], largest: f64) -> Vec<Piece> {
         let Units { scale, origin, .. } = self.units;
         let score = |position: f64| scale.undo(position + scale.apply(origin));
-        let piece = |from: f64, line: &Line| {
+        let piece = |from: f64, line: &QuantileLine| {
             let Tail { intercept, slope, .. } = line.tail;
             let margin = MARGIN * intercept.abs() + MARGIN * slope * largest;
             Piece { from, intercept: (intercept + margin).min(f64::MAX), slope }
@@ -169,8 +169,8 @@ impl Search {
 }
 
 /// From which position each line has the largest `c + b x - L`. The slopes rise.
-fn envelope(lines: &[Line]) -> Vec<(f64, &Line)> {
-    let mut kept: Vec<(f64, &Line)> = Vec::with_capacity(lines.len());
+fn envelope(lines: &[QuantileLine]) -> Vec<(f64, &QuantileLine)> {
+    let mut kept: Vec<(f64, &QuantileLine)> = Vec::with_capacity(lines.len());
     for line in lines {
         let mut from = f64::NEG_INFINITY;
         while let Some(&(start, last)) = kept.last() {

@@ -6,7 +6,7 @@ use crate::calibration::float::{from_key, to_key};
 use crate::calibration::lookup::{Arena, BLOCK, Table, fetching, with_simd};
 use crate::calibration::predict::entry::Entry;
 use crate::calibration::predict::{
-    Batch, Columns, Compiled, Fold, Line, Models, Written, map_entries,
+    Batch, ByRow, Columns, Compiled, Fold, Line, Written, map_entries,
 };
 
 /// A block whose scores span no more entries tries each in turn, which is quicker than a search.
@@ -70,7 +70,7 @@ pub fn predict<'a>(&Batch { task, models, scores }: &Batch, columns: Columns<'a>
     let mut found = [&Entry::NAN; BLOCK];
     columns.in_buffered_blocks(task.backend, |rows, [lows, highs]| {
         let scores = &scores[0][rows.clone()];
-        if let Models::Shared([model]) = models {
+        if let ByRow::Shared([model]) = models {
             let table = &model.compiled::<Ends>().table;
             if task.backend.run(
                 #[inline(always)]

@@ -20,15 +20,15 @@ const STANDARD_ERRORS: f64 = 4.0;
 const PROBES: usize = 48;
 const WORD: usize = u64::BITS as usize;
 
-/// Sums in fixed point, so that the order of the rows cannot change a bit.
+/// These sums are in fixed point, so that the order of the rows cannot change a bit.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Sums {
+pub struct RowSums {
     pub rows: u64,
     pub scores: i128,
     pub outcomes: i128,
 }
 
-impl AddAssign for Sums {
+impl AddAssign for RowSums {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.rows += other.rows;
@@ -37,7 +37,7 @@ impl AddAssign for Sums {
     }
 }
 
-/// How scores and outcomes enter the [`Sums`].
+/// How scores and outcomes enter the [`RowSums`].
 #[derive(Clone, Copy)]
 pub struct Units {
     pub scale: FixedPoint,
@@ -68,8 +68,8 @@ impl Units {
 pub struct Tail {
     pub slope: f64,
     pub intercept: f64,
-    pub above: Sums,
-    pub tied: Sums,
+    pub above: RowSums,
+    pub tied: RowSums,
 }
 
 /// The rows that may lie on a line.
@@ -81,7 +81,7 @@ pub struct Candidates<'a> {
     sign: f64,
     pub units: Units,
     /// Of the rows that were left out for lying above every line.
-    above: Sums,
+    above: RowSums,
 }
 
 #[inline(always)]
@@ -90,18 +90,18 @@ fn residual(score: f64, outcome: f64, slope: f64) -> f64 {
 }
 
 /// The rows that are kept, and the sums of the others by where they lie.
-type Sorted<const N: usize> = (Vec<usize>, [Sums; N]);
+type Sorted<const N: usize> = (Vec<usize>, [RowSums; N]);
 
 impl<'a> Candidates<'a> {
     pub fn new(rows: OutcomeRows<'a>, sign: f64, units: Units) -> Self {
         let (scores, outcomes) = (rows.scores.into(), rows.outcomes.into());
         let counts = rows.weights.counts.map(Cow::from);
-        Self { scores, outcomes, counts, sign, units, above: Sums::default() }
+        Self { scores, outcomes, counts, sign, units, above: RowSums::default() }
     }
 
-    pub fn sums(&self) -> Sums {
+    pub fn sums(&self) -> RowSums {
         let of_chunk = |chunk: Range<usize>| {
-            let mut sums = Sums::default();
+            let mut sums = RowSums::default();
             chunk.for_each(|row| sums += self.terms(row));
             sums
         };
@@ -200,11 +200,11 @@ impl<'a> Candidates<'a> {
     }
 
     #[inline(always)]
-    fn terms(&self, row: usize) -> Sums {
+    fn terms(&self, row: usize) -> RowSums {
         let ((score, outcome), rows, units) = (self.row(row), self.count(row), self.units);
         let outcome = units.fixed(within(outcome, units.outcomes.0, units.outcomes.1));
         let times_count = |value: i64| i128::from(value) * i128::from(rows as i64);
-        Sums { rows, scores: times_count(units.position(score)), outcomes: times_count(outcome) }
+        RowSums { rows, scores: times_count(units.position(score)), outcomes: times_count(outcome) }
     }
 
     /// Residuals between which that with a `share` of the rows above it nearly always lies.
@@ -228,7 +228,7 @@ impl<'a> Candidates<'a> {
         place: impl Fn(f64, f64) -> Option<usize> + Sync,
     ) -> Sorted<N> {
         let of_chunk = |chunk: Range<usize>| {
-            let (mut kept, mut sums, sign) = (Vec::new(), [Sums::default(); N], self.sign);
+            let (mut kept, mut sums, sign) = (Vec::new(), [RowSums::default(); N], self.sign);
             let words = self.scores[chunk.clone()]
                 .chunks(WORD)
                 .zip(self.outcomes[chunk.clone()].chunks(WORD));
@@ -268,13 +268,13 @@ impl<'a> Candidates<'a> {
         slope: f64,
         rank: u64,
         kept: impl Iterator<Item = usize> + Clone,
-        pools: &[(f64, Sums)],
+        pools: &[(f64, RowSums)],
     ) -> Option<Tail> {
         let pooled = pools.iter().map(|&(residual, sums)| (residual, sums.rows));
         let values = kept.clone().map(|row| self.counted(row, slope));
         let mut values = Vec::from_iter(values.chain(pooled.filter(|pool| pool.1 > 0)));
         let (intercept, _) = largest(&mut values, rank - self.above.rows)?;
-        let mut tail = Tail { slope, intercept, above: self.above, tied: Sums::default() };
+        let mut tail = Tail { slope, intercept, above: self.above, tied: RowSums::default() };
         let residuals = kept.map(|row| (self.counted(row, slope).0, row));
         let reaching = residuals.filter(|&(residual, _)| residual >= intercept);
         let reaching = reaching.map(|(residual, row)| (residual, self.terms(row)));

@@ -48,7 +48,7 @@ pub fn table(
 #[derive(Debug)]
 pub struct Body {
     pub tables: Vec<Bounds>,
-    /// As [`Map::mask_depth`](crate::calibration::kinds::Map::mask_depth) gives it.
+    /// As [`ScoreMap::mask_depth`](crate::calibration::kinds::ScoreMap::mask_depth) gives it.
     pub mask_depth: Option<f64>,
     pub scaling: Option<Scaling>,
     pub holding: Holding,

@@ -15,7 +15,9 @@ use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::{logistic, within};
 use crate::calibration::kinds::codec::Writer;
-use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, Map, Refusal, Summary, Tables};
+use crate::calibration::kinds::{
+    Fit, FitOptions, Fitted, Kind, Refusal, ScoreMap, Summary, Tables,
+};
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::predict::steps::StepRow;
 use crate::calibration::predict::{Compiled, Merge, Rule, Setup};
@@ -139,7 +141,7 @@ fn couple(lookups: &mut Lookups, rows: Range<usize>, folds: Range<usize>, out: &
     }
 }
 
-impl Map for OneVsOne {
+impl ScoreMap for OneVsOne {
     fn write(&self, body: &mut Writer) {
         self.0.write(body);
     }
@@ -164,7 +166,7 @@ impl Map for OneVsOne {
         self.0.steps(if self.takes_logits() { logistic } else { share }, |_| Width::Double)
     }
 
-    fn reordered(&self, old: &[usize]) -> Option<Box<dyn Map>> {
+    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
         let table = |(i, j): (usize, usize)| match (old[i], old[j]) {
             (i, j) if i < j => self.0.tables[pair_position(old.len(), i, j)].clone(),
             (i, j) => self.0.tables[pair_position(old.len(), j, i)].complement(),

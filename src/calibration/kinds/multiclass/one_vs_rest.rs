@@ -12,7 +12,7 @@ use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::logistic;
 use crate::calibration::kinds::codec::Writer;
-use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, Map, Summary, Tables};
+use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, ScoreMap, Summary, Tables};
 use crate::calibration::lookup::BLOCK;
 use crate::calibration::predict::steps::StepRow;
 use crate::calibration::predict::{Compiled, Merge, Rule, Setup};
@@ -113,7 +113,7 @@ fn each_class(
     }
 }
 
-impl Map for OneVsRest {
+impl ScoreMap for OneVsRest {
     fn write(&self, body: &mut Writer) {
         self.0.write(body);
     }
@@ -141,7 +141,7 @@ impl Map for OneVsRest {
         }
     }
 
-    fn reordered(&self, old: &[usize]) -> Option<Box<dyn Map>> {
+    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
         let tables = old.iter().map(|&class| self.0.tables[class].clone()).collect();
         Some(Box::new(Self(self.0.reordered(tables, old))))
     }

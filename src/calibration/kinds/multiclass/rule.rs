@@ -11,7 +11,7 @@ use crate::calibration::fit::mask::unmasked;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::lookup::{Arena, BLOCK, Table, with_simd};
 use crate::calibration::predict::entry::{self, Entry};
-use crate::calibration::predict::{Batch, Columns, Compiled, Merge, Models, Setup, Task, Written};
+use crate::calibration::predict::{Batch, ByRow, Columns, Compiled, Merge, Setup, Task, Written};
 
 const LANES: usize = 32;
 
@@ -83,7 +83,7 @@ pub type Combine = fn(&mut Lookups, Range<usize>, Range<usize>, &mut [&mut [f64]
 pub struct Lookups<'a> {
     pub task: &'a Task,
     /// For each fold.
-    models: Vec<Models<'a, ClassTables>>,
+    models: Vec<ByRow<'a, ClassTables>>,
     /// Without masks.
     scores: &'a [&'a [f64]],
     /// The same as the tables take them.
@@ -103,9 +103,9 @@ impl Lookups<'_> {
     ) -> T {
         let &Batch { task, mut scores, .. } = batch;
         let compiled: Vec<_> = (0..task.folds).map(|fold| batch.models.compiled(fold)).collect();
-        let models: Vec<Models<ClassTables>> = compiled.iter().map(|own| Models::of(own)).collect();
+        let models: Vec<ByRow<ClassTables>> = compiled.iter().map(|own| ByRow::of(own)).collect();
 
-        let unmask = |(logits, models): (_, &Models<ClassTables>)| {
+        let unmask = |(logits, models): (_, &ByRow<ClassTables>)| {
             unmasked(logits, |row| models.at(row).mask_depth)
         };
         let folds = scores.chunks(task.columns).zip(&models).filter(|_| task.style.logits);
@@ -143,9 +143,9 @@ impl Lookups<'_> {
         combine: Combine,
     ) -> Written<'a> {
         let folds = self.task.folds;
-        let is_held = |models: &Models<ClassTables>| match models {
-            Models::Shared(model) => model.trust.share > 0.0,
-            Models::PerRow(models) => models.iter().any(|model| model.trust.share > 0.0),
+        let is_held = |models: &ByRow<ClassTables>| match models {
+            ByRow::Shared(model) => model.trust.share > 0.0,
+            ByRow::PerRow(models) => models.iter().any(|model| model.trust.share > 0.0),
         };
         let (block, combine) = match !is_guided(self.task) || self.models.iter().any(is_held) {
             true => (block, combine),
@@ -253,12 +253,12 @@ impl Lookups<'_> {
         let corridor = pick(move |own| &own.corridors[table.min(own.corridors.len() - 1)]);
         models.find(backend, corridor, (scores, stream), &mut found);
         match models {
-            Models::Shared(&ClassTables { trust, .. }) => with_simd!(backend, |simd| {
+            ByRow::Shared(&ClassTables { trust, .. }) => with_simd!(backend, |simd| {
                 Corridor::hold(simd, &found, scale, (scores, value), move |_, score| {
                     trust.at(score)
                 })
             }),
-            Models::PerRow(models) => with_simd!(backend, |simd| {
+            ByRow::PerRow(models) => with_simd!(backend, |simd| {
                 Corridor::hold(simd, &found, scale, (scores, value), |row, score| {
                     models[row].trust.at(score)
                 })
@@ -294,14 +294,14 @@ fn guide_alone(
 
 /// Writes the guides' values of some `rows`. `out` starts at the row `first`.
 fn apply_guides(
-    models: Models<ClassTables>,
+    models: ByRow<ClassTables>,
     scores: &[&[f64]],
     rows: Range<usize>,
     first: usize,
     out: &mut [&mut [f64]],
 ) {
     // Rows of one guide go through it together, as vectors.
-    let is_shared = matches!(models, Models::Shared(_));
+    let is_shared = matches!(models, ByRow::Shared(_));
     let split = rows.start + if is_shared { rows.len() / LANES * LANES } else { 0 };
     let guide = |row| models.at(row).guide.as_ref().expect("the smooth estimate has a guide");
     Scaling::in_lanes::<LANES>(guide, scores, rows.start..split, |rows, values| {

@@ -7,25 +7,25 @@ use std::sync::Arc;
 use polars::prelude::*;
 
 use super::options::PredictorOptions;
-use super::predictors::{Found, Wanted};
+use super::predictors::{LoadedPredictors, PredictorLoader};
 use crate::calibration::kinds::Payload;
 use crate::calibration::lookup::prefetch;
-use crate::calibration::predict::{Model, Predictor, Style};
+use crate::calibration::predict::{FoldPredictors, Predictor, Style};
 use crate::calibration::width::Width;
 use crate::plugin::input::keys::{Finder, Key, Keys};
 
 /// Where a model starts and ends among the predictors.
-type ModelRange = (u32, u32);
-const NO_MODEL: ModelRange = (0, 0);
+type PredictorRange = (u32, u32);
+const NO_MODEL: PredictorRange = (0, 0);
 
-pub struct ModelSet {
+pub struct PredictorSet {
     /// Sorted; empty without folds.
     pub folds: Vec<String>,
     /// For each fold and score column, the widths that its calibrators have.
     pub widths: Vec<BTreeSet<Width>>,
     predictors: Arc<Vec<Predictor>>,
     /// For each key of a frame, or each row of a column.
-    pub places: Vec<ModelRange>,
+    pub places: Vec<PredictorRange>,
     pub keys: Option<Keys>,
     /// For each key of a frame, the row of its first fold.
     pub key_rows: Vec<Option<usize>>,
@@ -37,7 +37,7 @@ pub struct ModelSet {
     styles: BTreeMap<Style, usize>,
 }
 
-impl ModelSet {
+impl PredictorSet {
     pub fn new(folds: Vec<String>, options: &PredictorOptions) -> Self {
         let columns = folds.len().max(1) * options.signature.columns();
         let widths = vec![BTreeSet::new(); columns];
@@ -59,9 +59,9 @@ impl ModelSet {
     pub fn fill(
         &mut self,
         payloads: &[Option<&[u8]>],
-        find: impl FnOnce(&Wanted) -> PolarsResult<Found>,
+        find: impl FnOnce(&PredictorLoader) -> PolarsResult<LoadedPredictors>,
         options: &PredictorOptions,
-    ) -> PolarsResult<Vec<ModelRange>> {
+    ) -> PolarsResult<Vec<PredictorRange>> {
         let folds = self.folds.len().max(1);
         // Payloads lie far apart, and only their ends are read.
         for bytes in payloads.iter().flatten() {
@@ -72,7 +72,7 @@ impl ModelSet {
         let opened =
             whole.flatten().flatten().map(|bytes| Payload::new(bytes)).collect::<Result<_, _>>()?;
         let starts;
-        (self.predictors, starts) = find(&Wanted { payloads: opened, folds, options })?;
+        (self.predictors, starts) = find(&PredictorLoader { payloads: opened, folds, options })?;
 
         for &start in &starts {
             let model = &self.predictors[start..start + folds];
@@ -122,12 +122,12 @@ impl ModelSet {
     }
 
     /// The model of one key of a frame, or an empty one.
-    pub fn model<'k>(&self, key: impl Iterator<Item = Key<'k>>) -> &Model {
+    pub fn model<'k>(&self, key: impl Iterator<Item = Key<'k>>) -> &FoldPredictors {
         self.model_of()(self.keys.as_ref().map_or(0, |keys| keys.find_one(key) as usize))
     }
 
     /// From an entry of `places` to its model.
-    pub fn model_of<'a>(&'a self) -> impl Fn(usize) -> &'a Model {
+    pub fn model_of<'a>(&'a self) -> impl Fn(usize) -> &'a FoldPredictors {
         let (places, predictors) = (&*self.places, &self.predictors[..]);
         move |entry| {
             let (start, end) = places.get(entry).copied().unwrap_or(NO_MODEL);
@@ -136,14 +136,18 @@ impl ModelSet {
     }
 
     /// One of its models for each style.
-    pub fn examples(&self) -> impl Iterator<Item = (Style, &Model)> {
+    pub fn examples(&self) -> impl Iterator<Item = (Style, &FoldPredictors)> {
         let model = |start: usize| &self.predictors[start..][..self.folds.len().max(1)];
         self.styles.iter().map(move |(&style, &start)| (style, model(start)))
     }
 
     /// The model of each of the rows, or just one if it is the same for them all. A row that
     /// has none gets an empty one.
-    pub fn models(&self, keys: Option<&Finder>, rows: &Range<usize>) -> PolarsResult<Vec<&Model>> {
+    pub fn models(
+        &self,
+        keys: Option<&Finder>,
+        rows: &Range<usize>,
+    ) -> PolarsResult<Vec<&FoldPredictors>> {
         let model = self.model_of();
         Ok(match keys {
             Some(keys) => match &keys.find(rows)?[..] {

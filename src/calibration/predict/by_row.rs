@@ -4,23 +4,23 @@ use std::ops::Range;
 
 use super::entry::Entry;
 use super::{Compiled, Predictor, Sink};
-use crate::calibration::lookup::{BLOCK, Backend, Head, Table, find_each, prefetch, with_simd};
+use crate::calibration::lookup::{BLOCK, Backend, Table, TreeView, find_each, prefetch, with_simd};
 
 /// A table of more entries than this does not stay in a core's own cache.
 const CACHED_ENTRIES: usize = 1 << 14;
 
 /// A predictor for each fold.
-pub type Model = [Predictor];
+pub type FoldPredictors = [Predictor];
 
 /// The model of each row, or some part of it.
-pub enum Models<'a, T: ?Sized = Model> {
+pub enum ByRow<'a, T: ?Sized = FoldPredictors> {
     Shared(&'a T),
     PerRow(&'a [&'a T]),
 }
 
-impl<T: ?Sized> Copy for Models<'_, T> {}
+impl<T: ?Sized> Copy for ByRow<'_, T> {}
 
-impl<T: ?Sized> Clone for Models<'_, T> {
+impl<T: ?Sized> Clone for ByRow<'_, T> {
     fn clone(&self) -> Self {
         *self
     }
@@ -31,7 +31,7 @@ pub trait Pick<'a, T: ?Sized + 'a, E: Copy + 'a>: Copy {
     fn table(self, model: &'a T) -> &'a Table<E>;
 
     #[inline(always)]
-    fn head(self, model: &'a T) -> Head<'a, E> {
+    fn head(self, model: &'a T) -> TreeView<'a, E> {
         self.table(model).head()
     }
 }
@@ -47,19 +47,19 @@ impl<'a, T: 'a, E: Copy + 'a, F: Fn(&'a T) -> &'a Table<E> + Copy> Pick<'a, T, E
 #[derive(Clone, Copy)]
 pub struct Fold(pub usize);
 
-impl<'a> Pick<'a, Model, Entry> for Fold {
-    fn table(self, model: &'a Model) -> &'a Table<Entry> {
+impl<'a> Pick<'a, FoldPredictors, Entry> for Fold {
+    fn table(self, model: &'a FoldPredictors) -> &'a Table<Entry> {
         model[self.0].entries()
     }
 
     #[inline(always)]
-    fn head(self, model: &'a Model) -> Head<'a, Entry> {
+    fn head(self, model: &'a FoldPredictors) -> TreeView<'a, Entry> {
         model[self.0].head()
     }
 }
 
-impl<'a> Models<'a> {
-    /// What the kind compiled for one fold, in the form that [`Models::of`] takes.
+impl<'a> ByRow<'a> {
+    /// What the kind compiled for one fold, in the form that [`ByRow::of`] takes.
     pub fn compiled<T: Compiled>(self, fold: usize) -> Vec<&'a T> {
         match self {
             Self::Shared(model) => vec![model[fold].compiled()],
@@ -68,7 +68,7 @@ impl<'a> Models<'a> {
     }
 }
 
-impl<'a, T: ?Sized> Models<'a, T> {
+impl<'a, T: ?Sized> ByRow<'a, T> {
     /// From a model for each row, or just one for all.
     pub fn of(models: &'a [&'a T]) -> Self {
         if let [model] = models { Self::Shared(model) } else { Self::PerRow(models) }
