@@ -12,6 +12,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 START = """
 import os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 import polars as pl, polars_vennabers as va
 rows = pl.select(p=pl.linear_space(0, 1, 200_000), y=pl.int_range(200_000) % 2)
 def work(resamples=10**5):  # Left alone, it takes many minutes.
