@@ -201,6 +201,7 @@ mod tests {
     use proptest::sample::Index;
 
     use super::*;
+    use crate::calibration::kinds::Meaning;
     use crate::calibration::testing::{TestRows, calibrators, config, predictions};
 
     fn decode(payload: &[u8]) -> Result<Calibrator> {
@@ -209,7 +210,7 @@ mod tests {
 
     /// Only the ends of an interval may be infinite.
     fn gives_numbers(calibrator: Calibrator, scores: &[f64]) -> bool {
-        let is_interval = calibrator.kind.id == "interval";
+        let is_interval = calibrator.kind.result.meaning == Meaning::Interval;
         let found = predictions(calibrator, scores).concat();
         found.iter().all(|value| value.is_finite() || is_interval && value.is_infinite())
     }

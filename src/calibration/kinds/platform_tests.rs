@@ -8,15 +8,16 @@ use super::ALL;
 use crate::calibration::testing::TestRows;
 
 /// The hash of each kind's payloads on x86-64. A change of method or prior changes its own.
-const HASHES: [u64; 8] = [
+const HASHES: [u64; 9] = [
     16526092831594376845,
     11474863009958305171,
     11681305403448528742,
     16365567884263043122,
     4631348107183191773,
     17581116471480404268,
-    12228568106653732872,
-    13096547175072349834,
+    11979507230957078632,
+    876525870201679011,
+    652611010313700792,
 ];
 
 #[test]
