@@ -8,6 +8,7 @@ Importing the package also registers the `venn_abers` namespace on expressions.
 
 from polars_vennabers._backtesting._backtest import backtest
 from polars_vennabers._exporting import Scorer, scorer, to_sql
+from polars_vennabers._fitting._conformal import fit_interval, fit_label_set
 from polars_vennabers._fitting._fit import (
     fit,
     fit_isotonic,
@@ -17,7 +18,7 @@ from polars_vennabers._fitting._fit import (
 )
 from polars_vennabers._fitting._streaming import fit_streaming
 from polars_vennabers._judging._compare import compare
-from polars_vennabers._judging._decisions import coverage, fit_interval, fit_label_set, threshold
+from polars_vennabers._judging._decisions import coverage, threshold
 from polars_vennabers._judging._diagnostics import (
     brier_score,
     calibration_error,

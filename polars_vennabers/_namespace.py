@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec
 
 import polars as pl
 
-from polars_vennabers._fitting import _fit
+from polars_vennabers._fitting import _conformal, _fit
 from polars_vennabers._judging import _decisions, _diagnostics
 from polars_vennabers._predicting import _predict
 
@@ -37,8 +37,8 @@ class VennAbersNamespace:
     fit_regression = _method(_fit.fit_regression)
     fit_isotonic = _method(_fit.fit_isotonic)
     fit_platt = _method(_fit.fit_platt)
-    fit_interval = _method(_decisions.fit_interval)
-    fit_label_set = _method(_decisions.fit_label_set)
+    fit_interval = _method(_conformal.fit_interval)
+    fit_label_set = _method(_conformal.fit_label_set)
     threshold = _method(_decisions.threshold)
     coverage = _method(_decisions.coverage)
     predict = _method(_predict.predict)

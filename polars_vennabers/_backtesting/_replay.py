@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_vennabers import _native
 from polars_vennabers._backtesting import _arrivals
+from polars_vennabers._core import _messages
 from polars_vennabers._core._times import Duration, truncated
-from polars_vennabers._fitting import _passes
 from polars_vennabers._predicting._predict import predict
 
 # These bound the memory of the counts that periods share.
@@ -68,7 +68,7 @@ class Replay:
             _arrivals.check(rows, list(self.keys), histories, deadlines, counts, self.has_amounts)
 
         most = size = max(1, min(_ROWS_TIMES_PERIODS // rows.height, _MAX_PERIODS))
-        with _passes.progress("backtest", rows.height, " rows") as bar:
+        with _messages.progress("backtest", rows.height, " rows") as bar:
             while batch := periods[:size]:
                 done, parts = self._together(rows, batch) or (
                     len(batch),
@@ -119,7 +119,7 @@ class Replay:
             history, deadline = rows[earlier], deadlines[at : at + 1]
             if "known" in history.columns:
                 history = history.filter(history["known"] < deadline)
-            with _passes.naming(f"the period from {deadline.dt.to_string('%F %T').item()}"):
+            with _messages.naming(f"the period from {deadline.dt.to_string('%F %T').item()}"):
                 yield self._predict(history, rows[own])
 
     def _together(
@@ -137,7 +137,7 @@ class Replay:
                 rows[: ends[-1]]["score", "label"].get_columns(), ends, self.growing
             )
         except pl.exceptions.ComputeError as error:
-            if _passes.is_interrupt(error):
+            if _messages.is_interrupt(error):
                 raise
             return None
 
@@ -159,7 +159,7 @@ class Replay:
         if not self.keys:
             return rows.select(predict(self.score, pooled)).to_series()
         own = self.of_segment(pooled).alias("calibrator")
-        segments = _passes.by_segment(history, self.keys, own)
+        segments = _messages.by_segment(history, self.keys, own)
         result = predict(self.score, segments, by=list(self.keys), fallback=pooled)
         return rows.select(result).to_series()
 

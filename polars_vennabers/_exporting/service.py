@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from polars_vennabers._core import _options
+from polars_vennabers._exporting.export import Resolved, resolve
 from polars_vennabers._exporting.keys import KeyColumn
-from polars_vennabers._exporting.resolved import Resolved, resolve
 from polars_vennabers._typing import ExportFallbacks, Keys, Loss, Merge
 
 _new_tuple = tuple.__new__

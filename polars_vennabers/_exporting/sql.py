@@ -12,7 +12,7 @@ import polars as pl
 from polars_vennabers import _native
 from polars_vennabers._core import _inputs, _options
 from polars_vennabers._exporting import formulas, matching, search
-from polars_vennabers._exporting.resolved import Resolved, resolve
+from polars_vennabers._exporting.export import Resolved, resolve
 from polars_vennabers._typing import Dialect, ExportFallbacks, Keys, Loss, Merge
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ def to_sql(
     >>> import duckdb
     >>> held_out = pl.DataFrame({"score": [0.1, 0.35, 0.4, 0.8], "label": [0, 0, 1, 1]})
     >>> query = va.to_sql(held_out.select(va.fit("score", "label")), "new", "score")
-    >>> duckdb.connect().execute("CREATE TABLE new AS SELECT 0.9e0 AS score").sql(query).fetchall()
+    >>> database = duckdb.connect()
+    >>> database.execute("CREATE TABLE new AS SELECT 0.9e0 AS score").sql(query).fetchall()
     [(0.9, 0.666..., 1.0, 0.87...)]
     """
     from polars_vennabers._exporting.dialect import Spelling

@@ -1,14 +1,10 @@
 """The passes of an exact fit beyond memory, whatever engine reads the rows."""
 
 import pickle
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NoReturn
 
 import polars as pl
-from tqdm import tqdm
 
 from polars_vennabers import _native
 from polars_vennabers._core import _inputs, _options
@@ -24,40 +20,6 @@ def key_names(by: Keys | None) -> list[str]:
 def by_key(frame: pl.DataFrame, keys: int) -> pl.DataFrame:
     """Sort by the first so many columns."""
     return frame.sort(pl.nth(range(keys)), nulls_last=True) if keys else frame
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Start the message about bad rows with the place that they are in."""
-    try:
-        yield
-    except pl.exceptions.ComputeError as error:
-        raise pl.exceptions.ComputeError(f"for {place}, {error}") from None
-
-
-def is_interrupt(error: Exception) -> bool:
-    return "interrupted by Ctrl-C" in str(error)
-
-
-def by_segment(rows: pl.DataFrame, keys: dict[str, str], aggregate: pl.Expr) -> pl.DataFrame:
-    """Aggregate by the `keys`, each of which maps to its name in messages."""
-    try:
-        return rows.group_by(*keys).agg(aggregate)
-    except pl.exceptions.ComputeError as error:
-        if is_interrupt(error):
-            raise
-        # An aggregation cannot see its keys, so find the segment that it refuses.
-        for key, segment in rows.group_by(*keys, maintain_order=True):
-            with naming(f"the key {dict(zip(keys.values(), key, strict=True))}"):
-                segment.select(aggregate)
-        raise
-
-
-def progress(name: str, total: int | None, unit: str) -> "tqdm[NoReturn]":
-    """Make a progress bar that shows only on a terminal."""
-    # Under pythonw there is no stream to ask.
-    disable = True if sys.stderr is None else None
-    return tqdm(desc=name, total=total, unit=unit, unit_scale=True, leave=False, disable=disable)
 
 
 @dataclass(frozen=True)

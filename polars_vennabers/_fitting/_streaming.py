@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from polars_vennabers._core import _inputs, _options
+from polars_vennabers._core import _inputs, _messages, _options
 from polars_vennabers._fitting import _fit, _passes
 from polars_vennabers._typing import Column, Keys, Label, Pooled
 
@@ -84,7 +84,7 @@ def fit_streaming(
     def batches(number: int) -> Iterator[list[pl.Series]]:
         nonlocal total
         seen = 0
-        with _passes.progress(f"pass {number}", total, " rows") as progress:
+        with _messages.progress(f"pass {number}", total, " rows") as progress:
             for batch in rows.collect_batches(
                 chunk_size=_BATCH_ROWS, maintain_order=False, engine="streaming"
             ):

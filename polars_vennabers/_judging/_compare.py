@@ -8,8 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from polars_vennabers import _native
-from polars_vennabers._core import _inputs, _options
-from polars_vennabers._fitting import _passes
+from polars_vennabers._core import _inputs, _messages, _options
 from polars_vennabers._judging._forecasts import Forecasts, accepted
 from polars_vennabers._typing import Column, Frame, Keys, Label, Models, Task
 
@@ -149,7 +148,7 @@ class Comparison:
         for name, model in self.models.items():
             value = aggregate(model).alias("value")
             if self.keys:
-                table = _passes.by_segment(self.rows, self.keys, value)
+                table = _messages.by_segment(self.rows, self.keys, value)
                 table = table.sort(*self.keys, nulls_last=True)
             else:
                 table = self.rows.select(value)

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_vennabers._core import _frames, _inputs, _options, _plugin
 from polars_vennabers._predicting import _sources
+from polars_vennabers._predicting._codes import CodedKey
 from polars_vennabers._typing import (
     Calibrators,
     Column,
@@ -229,7 +230,7 @@ def _predict(
     known: Mapping[str, object],
 ) -> pl.Expr:
     """Build the call. `known` has the scores' folds and classes, as far as they are given."""
-    coded = {name: _sources.CodedKey.of(name, sources) for name in sources[0].keys}
+    coded = {name: CodedKey.of(name, sources) for name in sources[0].keys}
     keys = [_inputs.named(name) if key is None else key.rows() for name, key in coded.items()]
     pickled, calibrators, codes = pickle.dumps((options, known)), [], []
     for source, own in zip(sources, options["sources"], strict=True):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 import polars_vennabers as va
-from polars_vennabers._core import _inputs, _options
+from polars_vennabers._core import _inputs, _messages, _options
 from polars_vennabers._fitting import _fit, _passes
 from polars_vennabers._typing import Keys, Label, Pooled
 from polars_vennabers.spark._columns import Scores, Selection, has_large_types, names, to_polars
@@ -83,7 +83,7 @@ def fit(
         found = rows.select(rows.columns[: len(columns)]).distinct().toArrow()
         return to_polars(found, empty[:, : len(columns)])
 
-    with _passes.progress("fit", None, " passes") as progress:
+    with _messages.progress("fit", None, " passes") as progress:
         empty_inputs = [empty[name] for name in inputs]
         return _passes.fit(
             empty_inputs,
@@ -164,7 +164,7 @@ def _fit_each_key(
 
     def fit_key(rows: pa.Table) -> pa.Table:
         own = to_polars(rows, empty)
-        with _passes.naming(f"the key {own[keys].row(0, named=True)}") if keys else nullcontext():
+        with _messages.naming(f"the key {own[keys].row(0, named=True)}") if keys else nullcontext():
             stored = pa.py_buffer(fitted(own).write_ipc(None).getvalue())
         # Under `useLargeVarTypes`, releases of Spark disagree on the Arrow type of binary here.
         octets = pa.Array.from_buffers(pa.int8(), len(stored), [None, stored])

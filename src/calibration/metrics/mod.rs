@@ -2,6 +2,7 @@
 
 mod auc;
 pub mod bands;
+pub mod bins;
 pub mod corp;
 pub mod coverage;
 pub mod favourite;

@@ -1,7 +1,8 @@
 //! The measures of one model in `compare`.
 
+use super::bins::Binning;
 use super::kuiper::{self, Test};
-use super::reliability::{self, Binning, mean_gap};
+use super::reliability::{self, mean_gap};
 use crate::calibration::float::log;
 use crate::calibration::mass::FixedPoint;
 use crate::calibration::sums::{Predictions, Row};

@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::forecasts::{ForecastOptions, Forecasts, Target};
 use super::table;
+use crate::calibration::metrics::bins::Binning;
 use crate::calibration::metrics::reliability::{
-    BinBand, Binning, ReliabilityBin, mean_gap, of_amounts, of_events,
+    BinBand, ReliabilityBin, mean_gap, of_amounts, of_events,
 };
 use crate::plugin::input::nested::fields_of;
 use crate::plugin::input::weights::Role;

@@ -2,9 +2,9 @@
 
 use polars::prelude::*;
 
+use super::deployment::{KeyedSet, Resolved, check_fallback};
 use super::load;
 use super::options::PredictOptions;
-use super::resolved::{KeyedSet, Resolved, check_fallback};
 use crate::calibration::predict::{FoldPredictors, Line, Predictor, Task};
 use crate::calibration::width::Width;
 use crate::plugin::input::calibrators::Signature;

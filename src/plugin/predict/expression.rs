@@ -9,9 +9,9 @@ use pyo3_polars::derive::polars_expr;
 use pyo3_polars::export::polars_arrow::bitmap::{Bitmap, BitmapBuilder};
 use rayon::prelude::*;
 
+use super::deployment::{KeyedSet, Resolved, lacks_model};
 use super::options::PredictOptions;
 use super::request::Request;
-use super::resolved::{KeyedSet, Resolved, lacks_model};
 use super::source::Layout;
 use super::{codes, frame, load, result};
 use crate::calibration::lookup::BLOCK;

@@ -5,6 +5,7 @@
 //! row. The [`expression`] writes the [`result`] from it, and the [`export`]s read it too.
 
 mod codes;
+mod deployment;
 mod describe;
 pub mod export;
 pub mod expression;
@@ -15,7 +16,6 @@ mod options;
 mod predictor_set;
 mod predictors;
 mod request;
-mod resolved;
 mod result;
 mod source;
 mod steps;

@@ -4,9 +4,9 @@
 
 use polars::prelude::*;
 
+use super::deployment::check_fallback;
 use super::options::{PredictOptions, PredictorOptions, SourceOptions};
 use super::predictor_set::PredictorSet;
-use super::resolved::check_fallback;
 use super::source::Source;
 use crate::calibration::width::Width;
 use crate::plugin::input::folds::fold_fields;

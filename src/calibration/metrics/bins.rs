@@ -1,0 +1,74 @@
+//! Bins of predictions, and sums over the rows of each.
+
+use crate::calibration::float::along;
+use crate::calibration::rows::Case;
+use crate::calibration::sort::in_parts;
+use crate::calibration::sums::{Outcome, Predictions, Row, add, in_chunks};
+use crate::calibration::width::Width;
+
+#[derive(Debug, Clone, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Binning {
+    /// So many bins: of equal width for probabilities, and of equal weight for a regression.
+    Default(usize),
+    /// So many bins of equal width.
+    Uniform(usize),
+    /// At most so many bins of about equal weight. Ties stay together.
+    Quantile(usize),
+    /// Where bins start, in order. The outer bins have no limit.
+    Edges(Vec<f64>),
+}
+
+/// Where bins start. They are closed on the left.
+pub struct Edges(pub Vec<f64>);
+
+impl Edges {
+    /// Edges are rounded to the `width` of the predictions, since Float32 0.7 lies below 0.7.
+    pub fn new<Y: Outcome>(
+        rows: &Predictions<Y>,
+        binning: &Binning,
+        [low, high]: [f64; 2],
+        width: Width,
+    ) -> Self {
+        Self(match *binning {
+            Binning::Default(bins) | Binning::Uniform(bins) => (1..bins)
+                .map(|bin| width.round(along(low, high, bin as f64 / bins as f64)))
+                .collect(),
+            Binning::Edges(ref edges) => edges.iter().map(|&edge| width.round(edge)).collect(),
+            Binning::Quantile(1) => Vec::new(),
+            Binning::Quantile(bins) => quantiles(rows, bins),
+        })
+    }
+
+    /// For each bin, the sums of the terms of its rows, each times its count.
+    pub fn sums<Y: Outcome, const N: usize>(
+        &self,
+        rows: &Predictions<Y>,
+        terms: impl Fn(usize, Row) -> [f64; N] + Sync,
+    ) -> Vec<[f64; N]> {
+        let part = |part: std::ops::Range<usize>| {
+            let mut sums = vec![[0.0; N]; self.0.len() + 1];
+            for row in part {
+                let bin = self.0.partition_point(|&edge| edge <= rows.values[row]);
+                sums[bin] = add(sums[bin], rows.counted(row, terms(bin, rows.row(row))));
+            }
+            sums
+        };
+        let join = |a: Vec<_>, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect();
+        in_chunks(rows.values.len(), part, join)
+    }
+}
+
+fn quantiles<Y: Outcome>(rows: &Predictions<Y>, bins: usize) -> Vec<f64> {
+    let pool = |ties: &[Case]| (ties[0].score(), ties.iter().map(|case| case.value).sum());
+    let of_part = |part: &mut [Case]| part.chunk_by(Case::ties).map(pool).collect();
+    let parts: Vec<Vec<(f64, f64)>> = in_parts(rows.values, |row| rows.weights.total(row), of_part);
+    let total: f64 = parts.iter().flatten().map(|point| point.1).sum();
+    let (mut edges, mut before, mut last) = (Vec::new(), 0.0, None);
+    for &(score, weight) in parts.iter().flatten() {
+        before += weight;
+        let bin = (((before - weight / 2.0) / total * bins as f64) as usize).min(bins - 1);
+        edges.extend((last.replace(bin) != Some(bin)).then_some(score));
+    }
+    edges
+}
