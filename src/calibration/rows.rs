@@ -1,4 +1,4 @@
-//! Calibration rows, and how they are sorted.
+//! Calibration rows, with binary labels, classes or numeric outcomes.
 
 use std::ops::Range;
 
@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::float::{from_key, max, to_key};
 use super::lookup::{BLOCK, Backend};
 use super::mass::to_fixed;
-use super::sort::in_parts;
 use super::weights::{Heaviest, LabelTotals, Sums, Weights, rounded, whole};
 
 /// Below this many rows, handing work to another thread costs more than it saves.
@@ -122,29 +121,6 @@ impl Rows<'_> {
         // Through the sign bit, because a branch on the label cannot be predicted.
         f64::from_bits(mass.to_bits() | u64::from(!self.events[row]) << 63)
     }
-
-    /// One point per distinct score, in order and in parts.
-    pub(super) fn pooled(&self, heaviest: Heaviest) -> Vec<Vec<Point>> {
-        let pool = |ties: &mut [Case]| {
-            // Floating-point sums need a fixed order to be reproducible.
-            ties.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
-            Point {
-                score: ties[0].score(),
-                weight: ties.iter().map(|case| case.value.abs()).sum(),
-                total: ties.iter().map(|case| case.value.max(0.0)).sum(),
-            }
-        };
-        let of_part = |part: &mut [Case]| Vec::from_iter(part.chunk_by_mut(Case::ties).map(pool));
-        in_parts(self.scores, |row| self.signed_mass(row, heaviest), of_part)
-    }
-
-    /// The same with weights as they were given.
-    pub(super) fn pooled_totals(&self) -> Vec<Point> {
-        let totals: Vec<f64> = (0..self.len()).map(|row| self.weights.total(row)).collect();
-        Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..*self }
-            .pooled(Heaviest::EQUAL)
-            .concat()
-    }
 }
 
 /// Rows with a score for each class. A label is the position of its class.
@@ -216,13 +192,4 @@ impl<V> Case<V> {
     pub fn ties(&self, other: &Self) -> bool {
         self.key == other.key
     }
-}
-
-pub(super) fn sorted<V: Send>(mut cases: Vec<Case<V>>) -> Vec<Case<V>> {
-    if cases.len() < MIN_PARALLEL_FIT {
-        cases.sort_unstable_by_key(|case| case.key);
-    } else {
-        cases.par_sort_unstable_by_key(|case| case.key);
-    }
-    cases
 }

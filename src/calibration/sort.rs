@@ -7,7 +7,8 @@
 use rayon::prelude::*;
 
 use super::lookup::grid::Grid;
-use super::rows::Case;
+use super::rows::{Case, MIN_PARALLEL_FIT, Point, Rows};
+use super::weights::{Heaviest, Weights};
 
 /// Fewer rows go to the standard sort.
 const LEAST: usize = 1 << 12;
@@ -40,6 +41,40 @@ pub fn parts<V: Copy + Send + Sync>(
 pub fn ends<V>(parts: &[Vec<Case<V>>]) -> [f64; 2] {
     let mut scores = parts.iter().flatten().map(Case::score);
     [scores.clone().next(), scores.next_back()].map(|end| end.expect("there are rows"))
+}
+
+pub fn sorted<V: Send>(mut cases: Vec<Case<V>>) -> Vec<Case<V>> {
+    if cases.len() < MIN_PARALLEL_FIT {
+        cases.sort_unstable_by_key(|case| case.key);
+    } else {
+        cases.par_sort_unstable_by_key(|case| case.key);
+    }
+    cases
+}
+
+impl Rows<'_> {
+    /// One point per distinct score, in order and in parts.
+    pub(super) fn pooled(&self, heaviest: Heaviest) -> Vec<Vec<Point>> {
+        let pool = |ties: &mut [Case]| {
+            // Floating-point sums need a fixed order to be reproducible.
+            ties.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
+            Point {
+                score: ties[0].score(),
+                weight: ties.iter().map(|case| case.value.abs()).sum(),
+                total: ties.iter().map(|case| case.value.max(0.0)).sum(),
+            }
+        };
+        let of_part = |part: &mut [Case]| Vec::from_iter(part.chunk_by_mut(Case::ties).map(pool));
+        in_parts(self.scores, |row| self.signed_mass(row, heaviest), of_part)
+    }
+
+    /// The same with weights as they were given.
+    pub(super) fn pooled_totals(&self) -> Vec<Point> {
+        let totals: Vec<f64> = (0..self.len()).map(|row| self.weights.total(row)).collect();
+        Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..*self }
+            .pooled(Heaviest::EQUAL)
+            .concat()
+    }
 }
 
 fn each_sorted<V: Copy + Send + Sync, T: Send>(

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::float::{first_where, to_key};
 use crate::calibration::mass::BinaryMass;
-use crate::calibration::rows::{self, Case};
+use crate::calibration::rows::Case;
+use crate::calibration::sort;
 
 pub const MAX_CELLS: usize = 1024;
 /// A cell is never wider than a power of two.
@@ -88,7 +89,7 @@ impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
 
     /// Sorts the cells, and adds up equal ones.
     pub fn settle(&mut self) {
-        self.cells = rows::sorted(std::mem::take(&mut self.cells));
+        self.cells = sort::sorted(std::mem::take(&mut self.cells));
         self.pool();
     }
 
