@@ -4,11 +4,14 @@
 //! block is opened only if that dip reaches a hull of the blocks' ends, or a tangent that a scan of
 //! those ends has reached. Unlike a margin of one inserted row, that stays tight if the row is heavy.
 
+use std::marker::PhantomData;
+
 use rayon::prelude::*;
 
 use super::diagram::{Corner, Diagram, pool_ties};
 use super::hull::{Vertex, lower_hull, mirror, reaches, scan, totals};
-use crate::calibration::mass::Slope;
+use crate::calibration::float::max;
+use crate::calibration::mass::{BinaryMass, Slope};
 use crate::calibration::rows::Case;
 
 const BLOCK: usize = 64;
@@ -26,6 +29,29 @@ pub trait Masses<V>: Copy + Sync {
     fn rough(self, row: V) -> [f64; 2];
     /// A mass without weight whose sum is at least this.
     fn rise(self, sum: f64) -> Self::Mass;
+}
+
+/// Rows as their weights, negated for a non-event.
+#[derive(Clone, Copy, Default)]
+pub struct Signed<M>(PhantomData<M>);
+
+impl<M: BinaryMass> Masses<f64> for Signed<M> {
+    type Mass = M;
+
+    #[inline(always)]
+    fn exact(self, row: f64) -> M {
+        M::of(row)
+    }
+
+    #[inline(always)]
+    fn rough(self, row: f64) -> [f64; 2] {
+        [row.abs(), max(row, 0.0)]
+    }
+
+    /// The small term covers what fixed point rounds off a block's weights.
+    fn rise(self, sum: f64) -> M {
+        M::of(sum + 1e-9) - M::of(-sum - 1e-9)
+    }
 }
 
 struct RowBlock<'a, V, M> {
@@ -170,9 +196,8 @@ mod tests {
     use rand_pcg::Pcg64;
 
     use super::*;
-    use crate::calibration::fit::prune::Signed;
     use crate::calibration::fit::steps::Staircase;
-    use crate::calibration::mass::{BinaryMass, Weighted};
+    use crate::calibration::mass::Weighted;
     use crate::calibration::sort;
 
     #[test]

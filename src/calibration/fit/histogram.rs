@@ -1,10 +1,6 @@
 //! The distribution of a fit's scores, in a few bins of about equal weight that keep ties together.
 
-use super::prune;
 use super::steps::Step;
-use crate::calibration::float::max;
-use crate::calibration::rows::ClassRows;
-use crate::calibration::weights::Weights;
 
 const BINS: f64 = 10.0;
 
@@ -17,20 +13,6 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// For at least one row, in any order.
-    pub fn of(scores: &[f64], weights: Weights) -> Self {
-        prune::histogram(scores, weights)
-    }
-
-    /// Of each row's largest score.
-    pub fn of_top_scores(rows: ClassRows) -> Self {
-        let mut tops = rows.scores[0].to_vec();
-        for column in &rows.scores[1..] {
-            tops.iter_mut().zip(*column).for_each(|(top, &score)| *top = max(score, *top));
-        }
-        Self::of(&tops, rows.weights)
-    }
-
     /// From rising scores with their weights, which add up to `total`. If a score stands for a range
     /// of them, `start` gives the least of that range.
     pub fn of_sorted(
@@ -72,6 +54,7 @@ mod tests {
     use super::*;
     use crate::calibration::kinds::ALL;
     use crate::calibration::testing::{TestRows, config};
+    use crate::calibration::weights::Weights;
 
     #[test]
     fn distinct_scores_fill_ten_equal_bins_and_ties_share_one() {

@@ -16,7 +16,6 @@ mod tally;
 mod tree;
 
 use std::convert::identity;
-use std::marker::PhantomData;
 
 pub use bucket::{Bucket, WeightedBucket};
 pub use growing::Growing;
@@ -26,14 +25,14 @@ pub use tally::Plan;
 use self::search::{Budget, Search};
 use self::sketch::{Cells, Sketch};
 use self::tally::Tally;
-use super::corners::{self, Masses};
+use super::corners::{self, Signed};
 use super::diagram::{Diagram, pool_ties};
 use super::histogram::Histogram;
 use super::hull::Vertex;
 use crate::calibration::float::max;
 use crate::calibration::mass::BinaryMass;
 pub use crate::calibration::mass::Counts;
-use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Point, Rows};
+use crate::calibration::rows::{Case, ClassRows, MIN_PARALLEL_FIT, Point, Rows};
 use crate::calibration::sort;
 use crate::calibration::weights::{LabelTotals, Weights};
 
@@ -90,12 +89,24 @@ fn one_pass<B: Bucket>(plan: &Plan, rows: Rows) -> Tally<B> {
     tallies.into_iter().reduce(Tally::merge).unwrap_or_default()
 }
 
-/// From a sketch of the scores, for fits that make none of their own.
-pub(super) fn histogram(scores: &[f64], weights: Weights) -> Histogram {
-    let rows = Rows { scores, events: &vec![false; scores.len()], weights };
-    match weights.is_whole() {
-        true => cells::<Counts>(rows).histogram(1.0),
-        false => cells::<WeightedBucket>(rows).histogram(1.0),
+/// Fits that make no sketch of their own get their histogram from one made here.
+impl Histogram {
+    /// For at least one row, in any order.
+    pub fn of(scores: &[f64], weights: Weights) -> Self {
+        let rows = Rows { scores, events: &vec![false; scores.len()], weights };
+        match weights.is_whole() {
+            true => cells::<Counts>(rows).histogram(1.0),
+            false => cells::<WeightedBucket>(rows).histogram(1.0),
+        }
+    }
+
+    /// Of each row's largest score.
+    pub fn of_top_scores(rows: ClassRows) -> Self {
+        let mut tops = rows.scores[0].to_vec();
+        for column in &rows.scores[1..] {
+            tops.iter_mut().zip(*column).for_each(|(top, &score)| *top = max(score, *top));
+        }
+        Self::of(&tops, rows.weights)
     }
 }
 
@@ -133,29 +144,6 @@ fn in_blocks<M: BinaryMass>(rows: Rows, dropped: u32) -> Pruned<M> {
     );
     let cells = sketch.finish(sort::ends(&parts), identity);
     Pruned { diagram, hull: Some(hull), cells, label_totals: LabelTotals { heaviest, sums } }
-}
-
-/// Rows as their weights, negated for a non-event.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Signed<M>(PhantomData<M>);
-
-impl<M: BinaryMass> Masses<f64> for Signed<M> {
-    type Mass = M;
-
-    #[inline(always)]
-    fn exact(self, row: f64) -> M {
-        M::of(row)
-    }
-
-    #[inline(always)]
-    fn rough(self, row: f64) -> [f64; 2] {
-        [row.abs(), max(row, 0.0)]
-    }
-
-    /// The small term covers what fixed point rounds off a block's weights.
-    fn rise(self, sum: f64) -> M {
-        M::of(sum + 1e-9) - M::of(-sum - 1e-9)
-    }
 }
 
 /// Few rows are quicker to sort than to prune.
