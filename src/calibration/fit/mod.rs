@@ -17,6 +17,7 @@ pub mod order;
 pub mod outcomes;
 pub mod path;
 pub mod polyline;
+pub mod positives;
 pub mod prune;
 pub mod range;
 pub mod steps;

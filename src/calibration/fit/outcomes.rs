@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::corners::{self, Masses};
-use super::guide::{LogSums, Positives};
 use super::histogram::Histogram;
+use super::positives::{LogSums, Positives};
 use super::steps::{Bounds, Staircase};
 use super::strays::UsualRange;
 use crate::calibration::float::{between, max, share, within};

@@ -21,11 +21,12 @@ mod shares;
 mod temperature;
 
 pub use events::EventGuide;
-pub use factor::{LogSums, Positives};
 pub use outcomes::{OutcomeGuide, Spread, borrowed_share};
 pub use sample::ClassSample;
 pub use scaling::Scaling;
 pub use temperature::{PIECES, Temperature};
+
+pub use super::positives::Positives;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Guide<'a> {

@@ -5,7 +5,7 @@
 
 use super::average::Average;
 use super::axis::{Axis, Bin, pool};
-use super::factor::{Positives, factors};
+use super::factor::factors;
 use super::model::Likelihood;
 use super::priors::{Normal, outcomes as prior};
 use super::shares::Shares;
@@ -13,6 +13,7 @@ use crate::calibration::fit::balance::balanced;
 use crate::calibration::fit::outcomes::{Clips, OutcomeSummary};
 use crate::calibration::fit::path::{Hold, SEGMENT_GAPS, STRETCHED_GAPS, gaps, hold_loosely};
 use crate::calibration::fit::polyline::Polyline;
+use crate::calibration::fit::positives::Positives;
 use crate::calibration::fit::steps::Step;
 use crate::calibration::float::{along, between, share};
 use crate::calibration::rows::{OutcomeRows, Point};
