@@ -7,7 +7,7 @@
 
 use super::path::{Hold, Path, held};
 use super::polyline::Polyline;
-use super::steps::Bounds;
+use super::steps::{Bounds, Cursor};
 use crate::calibration::float::share;
 
 /// Shifting to the last event would cost more in loss than it gains in the total.
@@ -76,10 +76,10 @@ fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
 
 /// The path is linear between its vertices, so its mean over the rows is a weighted sum of them.
 fn vertex_weights(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> Vec<f64> {
-    let (spans, mut at, mut total) = (&path.spans, 0, 0.0);
+    let (spans, mut cursor, mut total) = (&path.spans, Cursor::new(&path.spans), 0.0);
     let mut weights = vec![0.0; spans.len()];
     for (score, weight) in rows {
-        at += spans[at + 1..].iter().take_while(|span| span.from <= score).count();
+        let at = cursor.position(score);
         match spans.get(at + 1) {
             Some(next) => {
                 let along = if at == 0 { 1.0 } else { share(spans[at].from, next.from, score) };

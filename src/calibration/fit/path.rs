@@ -8,7 +8,7 @@
 //! A payload stores the guide and not the path, so a change to these numbers needs a new format.
 
 use super::polyline::Polyline;
-use super::steps::{Bounds, Span};
+use super::steps::{Bounds, Cursor, Span};
 use crate::calibration::float::{between, from_key, share, to_key, within};
 use crate::calibration::weights::shifted;
 
@@ -77,17 +77,13 @@ impl Path {
             let key = to_key(score) + floats;
             from_key(key.clamp(to_key(f64::NEG_INFINITY), to_key(f64::INFINITY)))
         };
-        let reached = |at: usize, score: f64| {
-            at + spans[at + 1..].iter().take_while(|span| span.from <= score).count()
-        };
-        let (mut behind, mut ahead, mut rank) = (0, 0, 0);
+        let (mut behind, mut ahead) = (Cursor::new(&spans), Cursor::new(&spans));
+        let mut knots = Cursor::new(&guide.0);
         let vertex = |span: &Span| {
-            behind = reached(behind, nudged(span.from, -NEAR_TIE));
-            ahead = reached(ahead, nudged(span.from, NEAR_TIE));
-            rank += guide.0[rank..].iter().take_while(|knot| knot.from <= span.from).count();
-            let guide = guide.after(rank, span.from);
-            let share = share(range.0, range.1, guide);
-            PathPoint { lower: spans[ahead].lower, upper: spans[behind].upper, guide, share }
+            let lower = ahead.seek(nudged(span.from, NEAR_TIE)).lower;
+            let upper = behind.seek(nudged(span.from, -NEAR_TIE)).upper;
+            let guide = guide.after(knots.rank(span.from), span.from);
+            PathPoint { lower, upper, guide, share: share(range.0, range.1, guide) }
         };
         let vertices = spans.iter().map(vertex).collect();
         if hold.frees_guide {
@@ -135,11 +131,12 @@ pub fn hold_loosely<'a>(
     range: (f64, f64),
     guide: impl Iterator<Item = (f64, &'a mut f64)>,
 ) {
-    let (mut spans, mut at): (Vec<Span>, _) = (bounds.spans().collect(), 0);
+    let mut spans: Vec<Span> = bounds.spans().collect();
     widen(&mut spans, range, SEGMENT_GAPS);
+    let mut spans = Cursor::new(&spans);
     for (score, value) in guide {
-        at += spans[at + 1..].iter().take_while(|span| span.from <= score).count();
-        *value = within(*value, spans[at].lower, spans[at].upper);
+        let span = spans.seek(score);
+        *value = within(*value, span.lower, span.upper);
     }
 }
 

@@ -1,6 +1,6 @@
 //! A rising function that is linear between its knots and flat outside them.
 
-use super::steps::Step;
+use super::steps::{Step, rank};
 use crate::calibration::float::{between, share};
 
 /// At least one knot, in order.
@@ -12,7 +12,7 @@ impl Polyline {
         if score.is_nan() {
             return score;
         }
-        self.after(self.0.partition_point(|knot| knot.from <= score), score)
+        self.after(rank(&self.0, score), score)
     }
 
     /// The value at a score that has reached `rank` knots.

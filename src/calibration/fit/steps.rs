@@ -11,6 +11,59 @@ pub struct Step {
     pub value: f64,
 }
 
+/// A step, span or knot, which applies from some score up to the next one's.
+pub trait Start {
+    fn start(&self) -> f64;
+}
+
+impl Start for Step {
+    fn start(&self) -> f64 {
+        self.from
+    }
+}
+
+impl Start for Span {
+    fn start(&self) -> f64 {
+        self.from
+    }
+}
+
+/// How many of the sorted `steps` start at or below `score`. The last of those holds the score.
+pub fn rank(steps: &[impl Start], score: f64) -> usize {
+    steps.partition_point(|step| step.start() <= score)
+}
+
+/// Finds the steps that hold rising scores, in one walk instead of a search for each.
+pub struct Cursor<'a, T> {
+    steps: &'a [T],
+    rank: usize,
+}
+
+impl<'a, T: Start> Cursor<'a, T> {
+    pub fn new(steps: &'a [T]) -> Self {
+        Self { steps, rank: 0 }
+    }
+
+    /// The [`rank`] of a score that is no lower than the one before.
+    #[inline]
+    pub fn rank(&mut self, score: f64) -> usize {
+        self.rank +=
+            self.steps[self.rank..].iter().take_while(|step| step.start() <= score).count();
+        self.rank
+    }
+
+    /// The position of the step that holds `score`. The first step also holds all lower scores.
+    #[inline]
+    pub fn position(&mut self, score: f64) -> usize {
+        self.rank(score).saturating_sub(1)
+    }
+
+    #[inline]
+    pub fn seek(&mut self, score: f64) -> &'a T {
+        &self.steps[self.position(score)]
+    }
+}
+
 /// Steps that rise in both score and value, the first of them from -inf.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Staircase(pub Vec<Step>);
@@ -58,7 +111,7 @@ impl Staircase {
 
     /// The value at a score that is not NaN.
     pub fn at(&self, score: f64) -> f64 {
-        self.0[self.0.partition_point(|step| step.from <= score) - 1].value
+        self.0[rank(&self.0, score) - 1].value
     }
 
     /// Keeps the form canonical: no empty step, no repeated value and no negative zero.
@@ -99,11 +152,11 @@ pub struct Span {
 impl Bounds {
     /// With counts near 1e16 the two differ by less than rounding, which must not cross them.
     pub(super) fn new(mut lower: Staircase, upper: Staircase) -> Self {
-        let (mut at, mut crossed) = (0, false);
+        let (mut uppers, mut crossed) = (Cursor::new(&upper.0), false);
         for step in &mut lower.0 {
-            at += upper.0[at + 1..].iter().take_while(|next| next.from <= step.from).count();
-            crossed |= step.value > upper.0[at].value;
-            step.value = step.value.min(upper.0[at].value);
+            let ceiling = uppers.seek(step.from).value;
+            crossed |= step.value > ceiling;
+            step.value = step.value.min(ceiling);
         }
         Self { lower: if crossed { lower.0.into_iter().collect() } else { lower }, upper }
     }
