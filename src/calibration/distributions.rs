@@ -2,7 +2,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use special::{Beta, Error};
+use special::{Beta, Error, Gamma};
 
 /// The chance that a Brownian motion on [0, 1] has a larger range (Feller, 1951).
 pub fn brownian_tail(range: f64) -> f64 {
@@ -22,11 +22,8 @@ pub fn poisson_tail(mean: f64, excess: f64) -> f64 {
     if !(mean > 0.0 && mean <= 100.0 && least < 1e6) {
         return 0.0;
     }
-    let first = libm::exp(least * libm::log(mean) - mean - libm::lgamma(least + 1.0));
-    let terms = (1..200).scan(first, |term, k| {
-        Some(std::mem::replace(term, *term * mean / (least + f64::from(k))))
-    });
-    terms.sum::<f64>().min(1.0)
+    // P(count >= k) is the regularised lower incomplete gamma function P(k, mean).
+    mean.inc_gamma(least).min(1.0)
 }
 
 /// The distribution function of Beta(a, b) at `x`, which lies in [0, 1].
@@ -79,6 +76,15 @@ mod tests {
             (0.5, f64::INFINITY, 0.674_490),
         ] {
             assert!((student_quantile(level, degrees) - quantile).abs() < 1e-5, "{degrees}");
+        }
+    }
+
+    #[test]
+    fn the_poisson_tail_equals_its_series() {
+        for (mean, excess) in [(0.1f64, 0.9), (2.5, 0.0), (7.0, 4.0), (100.0, 30.0), (1.0, 99.0)] {
+            let mass = |k: f64| (k * mean.ln() - mean - libm::lgamma(k + 1.0)).exp();
+            let series: f64 = (0..300).map(|k| mass((mean + excess).floor() + f64::from(k))).sum();
+            assert!((poisson_tail(mean, excess) / series - 1.0).abs() < 1e-11, "{mean}");
         }
     }
 
