@@ -43,6 +43,17 @@ pub fn share(low: f64, high: f64, point: f64) -> f64 {
     }
 }
 
+/// As [`share`], but 0 if the range has no length.
+#[inline(always)]
+pub fn share_or_zero((low, high): (f64, f64), point: f64) -> f64 {
+    if low < high { share(low, high, point) } else { 0.0 }
+}
+
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
 /// Stored numbers need the same bits on every platform, as `libm` gives. But its `exp` has
 /// branches, and was a third of a small group's guide. This one stays finite and above zero.
 #[inline(always)]

@@ -143,6 +143,12 @@ pub fn fixed_halves(weight: f64) -> [u64; 2] {
     [halves >> 31, halves << 33 >> 32]
 }
 
+/// Joins the separate sums of the high and the low [`fixed_halves`].
+#[inline(always)]
+pub fn from_halves(high: u64, low: u64) -> i128 {
+    (i128::from(high) << 32) + i128::from(low)
+}
+
 /// As `value as i128` for magnitudes below 2¹²⁶, but without its slow call.
 #[inline(always)]
 pub fn truncated(value: f64) -> i128 {
@@ -216,8 +222,8 @@ mod tests {
         #[test]
         fn halves_make_up_the_fixed_point(digits in prop_oneof![Just(1.0), 0.5..1.0], exponent in -80..=0) {
             let weight = libm::scalbn(digits, exponent);
-            let [high, low] = fixed_halves(weight).map(i128::from);
-            prop_assert_eq!(((high << 32) + low).max(1), to_fixed(weight));
+            let [high, low] = fixed_halves(weight);
+            prop_assert_eq!(from_halves(high, low).max(1), to_fixed(weight));
         }
 
         #[test]

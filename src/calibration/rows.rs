@@ -156,6 +156,15 @@ impl ClassRows<'_> {
     }
 }
 
+/// Each row's largest score, leaving NaN out.
+pub(super) fn top_scores(columns: &[&[f64]]) -> Vec<f64> {
+    let mut tops = Vec::from_iter(columns[0].iter().map(|&score| max(score, f64::NEG_INFINITY)));
+    for column in &columns[1..] {
+        tops.iter_mut().zip(*column).for_each(|(top, &score)| *top = max(score, *top));
+    }
+    tops
+}
+
 /// Rows with numbers as labels. No score is NaN, and every outcome is finite.
 #[derive(Debug, Clone, Copy)]
 pub struct OutcomeRows<'a> {

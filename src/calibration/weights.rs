@@ -8,13 +8,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::lookup::Backend;
-use super::mass::{fixed_halves, from_fixed, to_fixed};
+use super::mass::{fixed_halves, from_fixed, from_halves, to_fixed};
 use super::{Error, Result};
 
 /// Keeps odds, and their products with masses, finite and above zero.
 const MAX_RATIO: f64 = 1e100;
 /// Adding this rounds to a whole number, and leaves it in the low bits.
-const ROUNDER: f64 = (1u64 << 52) as f64;
+pub(super) const ROUNDER: f64 = (1u64 << 52) as f64;
 
 /// Each is positive and finite where given.
 #[derive(Debug, Clone, Copy, Default)]
@@ -164,8 +164,7 @@ impl Sums {
                     low[at] += part | u64::from(whole | part == 0) & u64::from(weight > 0.0);
                 }
             }
-            let [weight, square] =
-                [0, 1].map(|at| (i128::from(high[at]) << 32) + i128::from(low[at]));
+            let [weight, square] = [0, 1].map(|at| from_halves(high[at], low[at]));
             sums.add(Self { count: i128::from(rows) << 64, weight, square });
         }
         sums

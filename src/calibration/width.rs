@@ -1,6 +1,6 @@
 //! The precision of scores.
 
-use super::float::{from_key, to_key};
+use super::float::first_where;
 
 /// The precision of a score column. A score only ties with one of the same precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,15 +48,8 @@ impl Width {
         if self.round(edge) >= edge && self.round(edge.next_down()) < edge {
             return edge;
         }
-        let (mut low, mut high) = (to_key(f64::NEG_INFINITY), to_key(f64::INFINITY));
-        while low < high {
-            let middle = (low >> 1) + (high >> 1) + (low & high & 1);
-            match self.round(from_key(middle)) >= edge {
-                true => high = middle,
-                false => low = middle + 1,
-            }
-        }
-        from_key(low)
+        let reaches = |score| self.round(score) >= edge;
+        first_where(f64::NEG_INFINITY, f64::INFINITY, reaches).unwrap_or(f64::INFINITY)
     }
 
     /// The least finite score of this width that reaches `edge`, if there is one.

@@ -5,7 +5,7 @@
 //! `|mean of estimate(r) - mean of guide| <= DEAD_BAND * the mean's distance from the range's
 //! nearer end`. This is the project's own method.
 
-use super::path::{Hold, Path, held};
+use super::path::{Hold, Path, SEGMENT_GAPS, held};
 use super::polyline::Polyline;
 use super::steps::{Bounds, Cursor};
 use crate::calibration::float::share;
@@ -18,7 +18,8 @@ const MAX_ITERATIONS: usize = 40;
 /// A share of the range that is nearer to 1 has too few digits left to be shifted.
 const HIGHEST_SHARE: f64 = 1.0 - 1e-9;
 
-/// Balances a hold by so many `gaps`. `rows` are scores in order, with their weights.
+/// The hold of bounds widened by `gaps`, balanced unless it is a segment's. `rows` are scores in
+/// order, with their weights.
 pub fn balanced(
     (bounds, range): (&Bounds, (f64, f64)),
     guide: &Polyline,
@@ -26,6 +27,9 @@ pub fn balanced(
     rows: impl Iterator<Item = (f64, f64)>,
 ) -> Hold {
     let hold = Hold::new(gaps);
+    if gaps == SEGMENT_GAPS {
+        return hold;
+    }
     Hold { odds: balancing_odds(&Path::new(bounds, guide, range, hold), rows), ..hold }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::calibration::mass::to_fixed;
-use crate::calibration::rows::ClassRows;
+use crate::calibration::rows::{ClassRows, top_scores};
 
 /// A logit's depth is its distance below its row's largest. A softmax gives 0 from about this one.
 const LEAST_DEPTH: f64 = 700.0;
@@ -16,7 +16,7 @@ const ENOUGH: i128 = 20 << 64;
 pub fn depth(rows: ClassRows) -> f64 {
     // By exponent: the least and the greatest depth, and how many there are.
     let mut binades = vec![(f64::INFINITY, 0f64, 0i128); 1024];
-    for (row, top) in tops(rows.scores).into_iter().enumerate() {
+    for (row, top) in top_scores(rows.scores).into_iter().enumerate() {
         let count = to_fixed(rows.weights.count(row));
         for depth in rows.row(row).map(|logit| top - logit).filter(|depth| depth.is_normal()) {
             let (least, most, total) =
@@ -38,7 +38,7 @@ pub fn depth(rows: ClassRows) -> f64 {
 
 /// The logits with each mask as -inf, given the [`depth`] of each row.
 pub fn unmasked<'a>(logits: &[&'a [f64]], depth: impl Fn(usize) -> f64) -> Vec<Cow<'a, [f64]>> {
-    let mut floors = tops(logits);
+    let mut floors = top_scores(logits);
     floors.iter_mut().enumerate().for_each(|(row, top)| *top -= depth(row));
     let column = |&column: &&'a [f64]| {
         let rows = || column.iter().zip(&floors);
@@ -51,12 +51,4 @@ pub fn unmasked<'a>(logits: &[&'a [f64]], depth: impl Fn(usize) -> f64) -> Vec<C
         }
     };
     logits.iter().map(column).collect()
-}
-
-fn tops(logits: &[&[f64]]) -> Vec<f64> {
-    let mut tops = logits[0].to_vec();
-    for column in &logits[1..] {
-        tops.iter_mut().zip(*column).for_each(|(top, &logit)| *top = top.max(logit));
-    }
-    tops
 }

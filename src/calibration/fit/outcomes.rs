@@ -7,7 +7,7 @@ use super::histogram::Histogram;
 use super::positives::{LogSums, Positives};
 use super::steps::{Bounds, Staircase};
 use super::strays::UsualRange;
-use crate::calibration::float::{between, max, share, within};
+use crate::calibration::float::{between, max, share_or_zero, within};
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::{FixedPoint, Mass, Outcomes, Slope, Weighted, truncated};
 use crate::calibration::rows::{Case, OutcomeRows, Point, join_if_many};
@@ -204,7 +204,7 @@ fn points<V: WeighedOutcome>(
                 open.clipped[usize::from(given > high)] += weight;
             }
             logs.iter_mut().for_each(|logs| logs.add(outcome / high, weight));
-            open.add(if low < high { share(low, high, outcome) } else { 0.0 }, weight);
+            open.add(share_or_zero((low, high), outcome), weight);
         }
         if tied.is_infinite() || open.weight as f64 >= full {
             found.extend(open.close(unit));

@@ -14,6 +14,7 @@ use crate::calibration::float::{exp, log, max};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::ClassRows;
+use crate::calibration::weights::ROUNDER;
 
 impl Scaling {
     /// How far the biases of a segment with so many `effective` rows may be from this guide's: the
@@ -82,7 +83,6 @@ impl Scaling {
         const ONE: f64 = (1u64 << 40) as f64;
         /// In fixed point, about a millionth of a row.
         const LEAST_COUNT: i128 = 1 << 44;
-        const ROUNDER: f64 = (1u64 << 52) as f64;
         let (classes, weights) = (rows.scores.len(), rows.weights);
         let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, max));
         let whole = |a, b| zip(a, b, |a, b| a * b + ROUNDER - ROUNDER);

@@ -6,7 +6,7 @@ use super::model::Likelihood;
 use super::priors::events as prior;
 use crate::calibration::fit::balance::balanced;
 use crate::calibration::fit::binary::BinarySummary;
-use crate::calibration::fit::path::{Hold, SEGMENT_GAPS, gaps, hold_loosely};
+use crate::calibration::fit::path::{Hold, gaps, hold_loosely};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Step};
 use crate::calibration::fit::strays::{UsualRange, keep_probabilities};
@@ -51,10 +51,8 @@ impl EventGuide {
         );
 
         let weighed = |point: &Point| (point.score, point.weight + (ratio - 1.0) * point.total);
-        let hold = match gaps(exact_bounds, parent.is_some(), || 0.0) {
-            SEGMENT_GAPS => Hold::new(SEGMENT_GAPS),
-            gaps => balanced((bounds, (0.0, 1.0)), &curve, gaps, points.iter().map(weighed)),
-        };
+        let gaps = gaps(exact_bounds, parent.is_some(), || 0.0);
+        let hold = balanced((bounds, (0.0, 1.0)), &curve, gaps, points.iter().map(weighed));
         Self { curve, hold, weight_ratio: Some(ratio) }
     }
 }

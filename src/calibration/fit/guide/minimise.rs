@@ -2,16 +2,12 @@
 //!
 //! Each direction comes from the two-loop recursion (Nocedal, 1980), and its length from backtracking.
 
-use crate::calibration::float::log;
+use crate::calibration::float::{dot, log};
 use crate::calibration::interrupt::Interrupt;
 
 const MAX_ITERATIONS: usize = 40;
 /// For each parameter. Costs are log likelihoods, so a smaller gain means nothing.
 const LEAST_GAIN: f64 = 5e-4;
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a + factor * b).collect()

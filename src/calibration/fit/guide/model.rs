@@ -8,7 +8,7 @@ use std::f64::consts::FRAC_PI_8;
 
 use super::axis::Bin;
 use super::priors::Normal;
-use crate::calibration::float::{exp, logistic};
+use crate::calibration::float::{dot, exp, logistic};
 
 const MAX_ITERATIONS: usize = 100;
 
@@ -30,10 +30,6 @@ pub struct Posterior<const N: usize> {
 
 /// The features of a row, and the part of its prediction that has no coefficient.
 pub type Terms<const N: usize> = ([f64; N], f64);
-
-fn dot<const N: usize>(a: &[f64; N], b: &[f64; N]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 impl<const N: usize> Posterior<N> {
     /// By Newton's method.

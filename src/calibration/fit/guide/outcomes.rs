@@ -11,7 +11,7 @@ use super::priors::{Normal, outcomes as prior};
 use super::shares::Shares;
 use crate::calibration::fit::balance::balanced;
 use crate::calibration::fit::outcomes::{Clips, OutcomeSummary};
-use crate::calibration::fit::path::{Hold, SEGMENT_GAPS, STRETCHED_GAPS, gaps, hold_loosely};
+use crate::calibration::fit::path::{Hold, STRETCHED_GAPS, gaps, hold_loosely};
 use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::positives::Positives;
 use crate::calibration::fit::steps::Step;
@@ -84,10 +84,7 @@ impl OutcomeGuide {
         let curve = rising_outcomes(&knots, values, &shares, limits);
 
         let weighed = summary.points.iter().map(|point| (point.score, point.weight));
-        let hold = match gaps {
-            SEGMENT_GAPS => Hold::new(gaps),
-            _ => balanced((&summary.bounds, limits), &curve, gaps, weighed),
-        };
+        let hold = balanced((&summary.bounds, limits), &curve, gaps, weighed);
         let is_known = |own: &Positives| own.frequency * shares.rows >= prior::POSITIVE_ROWS;
         let positives = summary.positives.filter(is_known).unwrap_or_default();
         Self { curve, hold, spread: problem.spread, positives }

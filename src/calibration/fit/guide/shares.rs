@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use super::axis::{Axis, Bin};
 use crate::calibration::fit::outcomes::Scatter;
-use crate::calibration::float::{along, max, share, within};
+use crate::calibration::float::{along, max, share_or_zero, within};
 use crate::calibration::lookup::Backend;
-use crate::calibration::mass::fixed_halves;
+use crate::calibration::mass::{fixed_halves, from_halves};
 use crate::calibration::rows::OutcomeRows;
 use crate::calibration::sums::in_chunks;
 
@@ -37,7 +37,7 @@ impl Shares {
 
     /// The same in a range that holds this one, and that every clipped outcome reaches.
     pub fn unclipped(&self, range: (f64, f64), axis: &Axis) -> Self {
-        let [start, end] = [self.range.0, self.range.1].map(|end| share_of(range, end));
+        let [start, end] = [self.range.0, self.range.1].map(|end| share_or_zero(range, end));
         let moved = |(point, scatter): (&Bin, &Scatter)| {
             let ([below, above], scale) = (scatter.clipped, end - start);
             // Outcomes that were clipped from above are at 1, unless the range had no length.
@@ -134,7 +134,7 @@ impl Shares {
                         }
                     }
                     for (sum, [high, low]) in sums.iter_mut().zip(halves) {
-                        *sum += (i128::from(high) << 32) + i128::from(low);
+                        *sum += from_halves(high, low);
                     }
                 },
             );
@@ -164,7 +164,7 @@ impl Shares {
             || {
                 for (at, (given, scores)) in blocks.enumerate() {
                     for (share, &outcome) in outcomes.iter_mut().zip(given) {
-                        *share = share_of(range, within(outcome, range.0, range.1));
+                        *share = share_or_zero(range, within(outcome, range.0, range.1));
                     }
                     for (line, &score) in lines.iter_mut().zip(scores) {
                         *line = self.line(axis.position(score));
@@ -174,9 +174,4 @@ impl Shares {
             },
         );
     }
-}
-
-#[inline(always)]
-fn share_of((low, high): (f64, f64), outcome: f64) -> f64 {
-    if low < high { share(low, high, outcome) } else { 0.0 }
 }

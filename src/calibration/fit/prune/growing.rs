@@ -121,8 +121,7 @@ fn sketches(rows: Rows, ends: &[usize]) -> Vec<Sketched> {
                 (range, total) = ([range[0].min(score), range[1].max(score)], total + mass);
                 sketch.cells.push(Case::new(score, mass));
             }
-            sketch.settle();
-            sketch.coarsen();
+            sketch.compact();
         }
         Sketched { cells: sketch.finish(range, std::convert::identity), total }
     };

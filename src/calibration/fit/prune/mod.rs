@@ -29,10 +29,9 @@ use super::corners::{self, Signed};
 use super::diagram::{Diagram, pool_ties};
 use super::histogram::Histogram;
 use super::hull::Vertex;
-use crate::calibration::float::max;
 use crate::calibration::mass::BinaryMass;
 pub use crate::calibration::mass::Counts;
-use crate::calibration::rows::{Case, ClassRows, MIN_PARALLEL_FIT, Point, Rows};
+use crate::calibration::rows::{Case, ClassRows, MIN_PARALLEL_FIT, Point, Rows, top_scores};
 use crate::calibration::sort;
 use crate::calibration::weights::{LabelTotals, Weights};
 
@@ -102,11 +101,7 @@ impl Histogram {
 
     /// Of each row's largest score.
     pub fn of_top_scores(rows: ClassRows) -> Self {
-        let mut tops = rows.scores[0].to_vec();
-        for column in &rows.scores[1..] {
-            tops.iter_mut().zip(*column).for_each(|(top, &score)| *top = max(score, *top));
-        }
-        Self::of(&tops, rows.weights)
+        Self::of(&top_scores(rows.scores), rows.weights)
     }
 }
 

@@ -83,8 +83,7 @@ impl<B: Bucket> Search<B> {
     ) -> Option<Pruned<B::Mass>> {
         let Tally { rows, sums, ends, points, .. } = tally;
         let mut sketch = points?;
-        sketch.settle();
-        sketch.coarsen();
+        sketch.compact();
         let cells = sketch.finish(ends, B::mass);
         let diagram = Diagram::from_points(cells.middles.iter().copied());
         let sketched =

@@ -36,8 +36,7 @@ pub fn least_dropped(scores: &[f64]) -> u32 {
     let sample = scores.iter().step_by((scores.len() / (8 * MAX_CELLS)) | 1);
     let mut sketch =
         Sketch { cells: sample.map(|&own| Case::new(own, 0)).collect(), ..Sketch::default() };
-    sketch.settle();
-    sketch.coarsen();
+    sketch.compact();
     sketch.dropped
 }
 
@@ -93,6 +92,12 @@ impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
         self.pool();
     }
 
+    /// Settles the cells, and leaves at most [`MAX_CELLS`] of them.
+    pub fn compact(&mut self) {
+        self.settle();
+        self.coarsen();
+    }
+
     fn pool(&mut self) {
         self.cells.iter_mut().for_each(|case| case.key = cell(case.score(), self.dropped));
         self.cells.dedup_by(|next, kept| {
@@ -106,7 +111,7 @@ impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
     }
 
     /// Drops bits from settled cells until at most [`MAX_CELLS`] are left.
-    pub fn coarsen(&mut self) {
+    fn coarsen(&mut self) {
         if self.cells.len() <= MAX_CELLS {
             return;
         }

@@ -77,8 +77,7 @@ impl<B: Bucket> Tally<B> {
     /// What a pass under [`Plan::Sketch`] found.
     pub(super) fn cells(self) -> Cells<B::Mass> {
         let mut sketch = self.points.unwrap_or_default();
-        sketch.settle();
-        sketch.coarsen();
+        sketch.compact();
         sketch.finish(self.ends, B::mass)
     }
 
@@ -105,10 +104,7 @@ impl<B: Bucket> Tally<B> {
     /// Brings the points back within what the plan allows, if they have grown far past it.
     pub fn shrink(&mut self, plan: &Plan) {
         match (plan, &mut self.points) {
-            (Plan::Sketch(_), Some(sketch)) if sketch.is_due(MAX_CELLS) => {
-                sketch.settle();
-                sketch.coarsen();
-            }
+            (Plan::Sketch(_), Some(sketch)) if sketch.is_due(MAX_CELLS) => sketch.compact(),
             (&Plan::Count { kept, .. }, Some(points)) if points.is_due(kept.min(1 << 24)) => {
                 points.settle();
                 self.points.take_if(|points| points.cells.len() > kept);
@@ -141,8 +137,7 @@ impl<B: Bucket> Tally<B> {
                     },
                 );
                 if sketch.is_due(MAX_CELLS) {
-                    sketch.settle();
-                    sketch.coarsen();
+                    sketch.compact();
                 }
             },
         );
