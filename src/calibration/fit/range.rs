@@ -1,11 +1,10 @@
 //! The range of outcomes that a regression inserts, and clips to.
 
 use super::guide::borrowed_share;
+use super::order::{smallest, smallest_counted};
 use super::outcomes::Clips;
 use crate::calibration::float::{along, between};
-use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::{OutcomeRows, join_if_many};
-use crate::calibration::weights::rounded;
 use crate::calibration::{Error, Result};
 
 /// How far a large segment's guide sees past its second lowest and second highest outcome, in
@@ -101,38 +100,4 @@ fn extremes(rows: OutcomeRows, m: usize) -> [(f64, f64); 2] {
         (sign * end + 0.0, sign * next + 0.0)
     };
     join_if_many(rows.outcomes.len(), || of(1.0), || of(-1.0)).into()
-}
-
-/// As [`smallest`], for values with counts.
-fn smallest_counted(mut values: Vec<(f64, f64)>, m: usize) -> (f64, f64) {
-    values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let at_rank = |rank: usize| {
-        let mut total = 0;
-        let reached = values.iter().find(|&&(_, count)| {
-            total += to_fixed(count);
-            rounded(total) >= rank
-        });
-        reached.map_or(f64::INFINITY, |found| found.0)
-    };
-    (at_rank(m), at_rank(m + 1))
-}
-
-/// The `m`-th smallest value and the next, or infinity if there is no next.
-fn smallest(values: impl Iterator<Item = f64>, m: usize) -> (f64, f64) {
-    let trim = |kept: &mut Vec<f64>| {
-        let cutoff = *kept.select_nth_unstable_by(m, f64::total_cmp).1;
-        kept.truncate(m + 1);
-        cutoff
-    };
-    let (mut kept, mut cutoff) = (vec![f64::INFINITY], f64::INFINITY);
-    for value in values {
-        if value < cutoff {
-            kept.push(value);
-            if kept.len() > 2 * m + 32 {
-                cutoff = trim(&mut kept);
-            }
-        }
-    }
-    let next = trim(&mut kept);
-    (kept[..m].iter().copied().fold(f64::NEG_INFINITY, f64::max), next)
 }
