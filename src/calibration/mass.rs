@@ -214,7 +214,7 @@ mod tests {
 
         #[test]
         fn truncation_equals_a_conversion(digits in -2.0..2.0, exponent in -1080..124i32) {
-            for value in [exponent, exponent.rem_euclid(124)].map(|own| libm::scalbn(digits, own)) {
+            for value in [exponent, exponent.rem_euclid(124)].map(|n| libm::scalbn(digits, n)) {
                 prop_assert_eq!(truncated(value), value as i128);
             }
         }

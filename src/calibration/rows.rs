@@ -52,11 +52,11 @@ impl Rows<'_> {
             let (bits, mask) = (weight.to_bits(), u64::from(event).wrapping_neg());
             [a.max(bits & !mask), b.max(bits & mask)]
         };
-        let found = Backend::fastest().run(
+        let bits = Backend::fastest().run(
             #[inline(always)]
             || weights.iter().zip(self.events).fold([0; 2], heavier),
         );
-        Heaviest(found.map(f64::from_bits))
+        Heaviest(bits.map(f64::from_bits))
     }
 
     /// Of non-events and of events.
@@ -83,14 +83,16 @@ impl Rows<'_> {
             Backend::fastest().run(
                 #[inline(always)]
                 || {
-                    let mut own = [0.0; BLOCK];
+                    let mut shares = [0.0; BLOCK];
                     for (weights, events) in weights.chunks(BLOCK).zip(self.events.chunks(BLOCK)) {
                         for (label, (sums, top)) in sums.iter_mut().zip(heaviest.0).enumerate() {
-                            for ((own, weight), &event) in own.iter_mut().zip(weights).zip(events) {
+                            for ((share, weight), &event) in
+                                shares.iter_mut().zip(weights).zip(events)
+                            {
                                 let relative = max(weight / top, f64::MIN_POSITIVE);
-                                *own = if usize::from(event) == label { relative } else { 0.0 };
+                                *share = if usize::from(event) == label { relative } else { 0.0 };
                             }
-                            sums.add(Sums::of_weights(&own[..weights.len()]));
+                            sums.add(Sums::of_weights(&shares[..weights.len()]));
                         }
                     }
                 },

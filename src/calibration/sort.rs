@@ -111,8 +111,10 @@ fn partition<V: Send>(scores: &[f64], case: impl Fn(usize) -> Case<V> + Sync) ->
 
     let mut rest = Vec::from_iter(parts.iter_mut().map(Vec::spare_capacity_mut));
     let places = sizes.iter().map(|sizes| {
-        let own = rest.iter_mut().zip(sizes).map(|(rest, &size)| rest.split_off_mut(..size));
-        Vec::from_iter(own.map(|places| places.expect("a part has room for its rows").iter_mut()))
+        let slices = rest.iter_mut().zip(sizes).map(|(rest, &size)| rest.split_off_mut(..size));
+        Vec::from_iter(
+            slices.map(|places| places.expect("a part has room for its rows").iter_mut()),
+        )
     });
     let chunks = Vec::from_iter(places.zip(located));
     chunks.into_par_iter().enumerate().for_each(|(chunk, (mut places, located))| {

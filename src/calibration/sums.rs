@@ -174,9 +174,9 @@ impl<'a, Y: Outcome> Predictions<'a, Y> {
                         (&self.values[rows.clone()], &self.outcomes[rows.clone()]);
                     for i in 0..BLOCK.min(values.len()).min(outcomes.len()) {
                         let (prediction, outcome) = (values[i], outcomes[i].into());
-                        let own = terms(Row { prediction, outcome, weight: weights[i] });
+                        let of_row = terms(Row { prediction, outcome, weight: weights[i] });
                         for term in 0..N {
-                            block[term][i] = own[term];
+                            block[term][i] = of_row[term];
                         }
                     }
                     if let Some(counts) = given.counts.filter(|_| is_counted) {
@@ -215,8 +215,8 @@ impl<'a, Y: Outcome> Predictions<'a, Y> {
                     for (i, row) in rows.enumerate() {
                         let later = clusters.of_row.get(row + BLOCK).copied().unwrap_or_default();
                         prefetch(sums.as_ptr().wrapping_add(later as usize));
-                        let own = &mut sums[clusters.of_row[row] as usize];
-                        (0..N).for_each(|term| own[term] += block[term][i]);
+                        let cluster = &mut sums[clusters.of_row[row] as usize];
+                        (0..N).for_each(|term| cluster[term] += block[term][i]);
                     }
                 },
             );

@@ -113,9 +113,9 @@ impl TestRows {
 
     /// The weight of the heaviest row of a label, or else of all rows.
     pub fn inserted_weight(&self, label: Option<bool>) -> f64 {
-        let own = (0..self.scores.len())
+        let of_label = (0..self.scores.len())
             .filter(|&row| label.is_none_or(|label| label == self.events[row]));
-        let heaviest = own.map(|row| self.rows().weights.weight(row)).reduce(f64::max);
+        let heaviest = of_label.map(|row| self.rows().weights.weight(row)).reduce(f64::max);
         heaviest.unwrap_or_else(|| label.map_or(1.0, |_| self.inserted_weight(None)))
     }
 
@@ -139,7 +139,7 @@ impl TestRows {
         let finite: Vec<f64> = self.scores.iter().map(|s| s.clamp(f64::MIN, f64::MAX)).collect();
         let scores = if (kind.refuses)(&options).is_some() { &finite } else { &self.scores };
         let whole =
-            self.counts.as_ref().map(|all| Vec::from_iter(all.iter().map(|own| own.ceil())));
+            self.counts.as_ref().map(|all| Vec::from_iter(all.iter().map(|count| count.ceil())));
         let weights = match kind.result.folds {
             kinds::Folds::Refused => Weights { weights: None, counts: whole.as_deref() },
             _ => self.rows().weights,

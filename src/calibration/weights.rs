@@ -33,10 +33,10 @@ impl Weights<'_> {
         let is_whole =
             |all: bool, &count: &f64| all & (count + ROUNDER - ROUNDER == count) & (count < 1e6);
         let are_whole = |counts: &[f64]| {
-            let in_chunk = |own: &[f64]| {
+            let in_chunk = |chunk: &[f64]| {
                 Backend::fastest().run(
                     #[inline(always)]
-                    || own.iter().fold(true, is_whole),
+                    || chunk.iter().fold(true, is_whole),
                 )
             };
             counts.chunks(1 << 10).all(in_chunk)
@@ -158,8 +158,8 @@ impl Sums {
             let (mut rows, mut high, mut low) = (0, [0u64; 2], [0u64; 2]);
             for &weight in weights {
                 rows += u64::from(weight > 0.0);
-                for (at, own) in [weight, weight * weight].into_iter().enumerate() {
-                    let [whole, part] = fixed_halves(own);
+                for (at, power) in [weight, weight * weight].into_iter().enumerate() {
+                    let [whole, part] = fixed_halves(power);
                     high[at] += whole;
                     low[at] += part | u64::from(whole | part == 0) & u64::from(weight > 0.0);
                 }

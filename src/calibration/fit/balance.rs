@@ -37,13 +37,13 @@ fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (weights, (a, b)) = (vertex_weights(path, rows), path.range);
     // In shares of the range, and four at a time, so that the sums vectorise.
     let mut fours = vec![[[0.0; 4]; 4]; weights.len().div_ceil(4)];
-    let mut wanted = 0.0;
+    let mut guide_mean = 0.0;
     for (at, (vertex, weight)) in path.vertices.iter().zip(weights).enumerate() {
-        let own = [weight, vertex.share, share(a, b, vertex.lower), share(a, b, vertex.upper)];
-        fours[at / 4].iter_mut().zip(own).for_each(|(four, own)| four[at % 4] = own);
-        wanted += weight * vertex.share;
+        let fields = [weight, vertex.share, share(a, b, vertex.lower), share(a, b, vertex.upper)];
+        fours[at / 4].iter_mut().zip(fields).for_each(|(four, field)| four[at % 4] = field);
+        guide_mean += weight * vertex.share;
     }
-    let band = DEAD_BAND * wanted.min(1.0 - wanted);
+    let band = DEAD_BAND * guide_mean.min(1.0 - guide_mean);
     let miss = |odds: f64| {
         let mut sums = [0.0; 4];
         for [weight, guide, lower, upper] in &fours {
@@ -52,11 +52,11 @@ fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
                 sums[at] += weight[at] * held(shifted, lower[at], upper[at], path.hold.frees_guide);
             }
         }
-        sums.iter().sum::<f64>() - wanted
+        sums.iter().sum::<f64>() - guide_mean
     };
 
     let unshifted = miss(1.0);
-    if !(unshifted.abs() > band && band > 0.0 && wanted < HIGHEST_SHARE) {
+    if !(unshifted.abs() > band && band > 0.0 && guide_mean < HIGHEST_SHARE) {
         return 1.0;
     }
     let excess = |odds: f64| unshifted.signum() * miss(odds) - band;

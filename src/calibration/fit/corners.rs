@@ -91,7 +91,7 @@ pub fn diagram<V: Copy + Sync, F: Masses<V>>(
             .unzip();
     let passed = [&passed[..], &ends[blocks.len()..]].concat();
     let vertices = lower_hull(passed.iter().copied());
-    let hull: Vec<_> = vertices.iter().map(|own| own.total).collect();
+    let hull: Vec<_> = vertices.iter().map(|vertex| vertex.total).collect();
     let dip = |gap: usize| Some(owners[gap]).filter(|&at| !is_open[at]).map(|at| blocks[at].dip);
     let last = owners.len() - 1;
     let forwards = || upper.map(|new| may_rise(&passed, &hull, new, dip));
@@ -105,9 +105,9 @@ pub fn diagram<V: Copy + Sync, F: Masses<V>>(
 
     let is_shown = |at: usize| at == 0 || is_open[at] || is_open[at - 1];
     let most =
-        blocks.iter().zip(&is_open).map(|(own, &open)| if open { own.cases.len() } else { 1 });
+        blocks.iter().zip(&is_open).map(|(block, &open)| if open { block.cases.len() } else { 1 });
     let mut all = Vec::with_capacity(most.sum::<usize>() + 1);
-    corners(&blocks, &ends, &is_open, is_shown, masses).for_each(|own| all.push(own.1));
+    corners(&blocks, &ends, &is_open, is_shown, masses).for_each(|(_, corner)| all.push(corner));
     all.push(Corner {
         total: ends[blocks.len()],
         below: score_before(&blocks, blocks.len()),
@@ -128,16 +128,16 @@ fn blocks<V: Copy, F: Masses<V>>(
         // Rows past the first block's worth all tie, so no corner lies among them.
         let mut path = [[0.0; 2]; BLOCK];
         for (at, case) in cases.iter().enumerate() {
-            let own = masses.rough(case.value);
+            let [row_weight, row_sum] = masses.rough(case.value);
             mass = mass + masses.exact(case.value);
-            (weight, sum, size) = (weight + own[0], sum + own[1], size + own[1].abs());
+            (weight, sum, size) = (weight + row_weight, sum + row_sum, size + row_sum.abs());
             if let Some(point) = path.get_mut(at) {
                 *point = [weight, sum];
             }
         }
         let (slope, slack) = (sum / weight, SLACK * size * (1 + ties / BLOCK) as f64);
         let depths = path.iter().map(|point| slope * point[0] - point[1]);
-        let dip = depths.fold(0.0, |deepest, own| if own > deepest { own } else { deepest });
+        let dip = depths.fold(0.0, |deepest, depth| max(depth, deepest));
         Some(RowBlock { cases, mass, dip: masses.rise(dip + slack) })
     })
 }
@@ -151,7 +151,9 @@ fn may_rise<M: Slope>(
     dip: impl Fn(usize) -> Option<M>,
 ) -> Vec<usize> {
     let mut tangents = Vec::new();
-    scan(points.iter().copied(), hull.iter().copied(), new, |at, own| tangents.push((at, own)));
+    scan(points.iter().copied(), hull.iter().copied(), new, |gap, tangent| {
+        tangents.push((gap, tangent))
+    });
     let mut open = Vec::new();
     for (at, &(first, tangent)) in tangents.iter().enumerate() {
         let next = tangents.get(at + 1).map_or(points.len() - 1, |next| next.0);
@@ -223,8 +225,8 @@ mod tests {
                 ]
             };
             let all = Vec::from_iter(pool_ties(&parts.concat(), Weighted::of));
-            let found = diagram(&parts, Signed::default(), inserted.map(Some)).0;
-            assert_eq!(bounds(found), bounds(Diagram::from_points(all.into_iter())), "{seed}");
+            let pruned = diagram(&parts, Signed::default(), inserted.map(Some)).0;
+            assert_eq!(bounds(pruned), bounds(Diagram::from_points(all.into_iter())), "{seed}");
         }
     }
 }

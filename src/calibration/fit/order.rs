@@ -69,7 +69,7 @@ pub(super) fn smallest_counted(mut values: Vec<(f64, f64)>, m: usize) -> (f64, f
             total += to_fixed(count);
             rounded(total) >= rank
         });
-        reached.map_or(f64::INFINITY, |found| found.0)
+        reached.map_or(f64::INFINITY, |&(value, _)| value)
     };
     (at_rank(m), at_rank(m + 1))
 }
@@ -92,11 +92,11 @@ mod tests {
             let mut values: Vec<Counted> = cells.iter().map(|&(value, count)| (value.into(), count)).collect();
             let mut rows: Vec<f64> = values.iter().flat_map(|&(value, count)| vec![value; count as usize]).collect();
             rows.sort_by(|a, b| b.total_cmp(a));
-            let found = largest(&mut values, rank);
-            prop_assert_eq!(found.map(|found| found.0), rows.get((rank as usize).wrapping_sub(1)).copied());
-            if let Some((value, above)) = found {
-                let excess: f64 = above.iter().map(|&(own, count)| (own - value) * count as f64).sum();
-                prop_assert_eq!(excess, rows.iter().map(|own| (own - value).max(0.0)).sum::<f64>());
+            let selected = largest(&mut values, rank);
+            prop_assert_eq!(selected.map(|(value, _)| value), rows.get((rank as usize).wrapping_sub(1)).copied());
+            if let Some((value, above)) = selected {
+                let excess: f64 = above.iter().map(|&(larger, count)| (larger - value) * count as f64).sum();
+                prop_assert_eq!(excess, rows.iter().map(|row| (row - value).max(0.0)).sum::<f64>());
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The Venn-Abers bounds of numeric outcomes.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use super::corners::{self, Masses};
@@ -122,10 +123,10 @@ impl OutcomeSummary {
         let of_chunk = |chunk: Range<usize>| {
             let mut sums = Sums::default();
             if weights.counts.is_none() {
-                let own = Vec::from_iter(chunk.map(|row| max(relative(row), f64::MIN_POSITIVE)));
+                let shares = Vec::from_iter(chunk.map(|row| max(relative(row), f64::MIN_POSITIVE)));
                 return Backend::fastest().run(
                     #[inline(always)]
-                    || Sums::of_weights(&own),
+                    || Sums::of_weights(&shares),
                 );
             }
             chunk.for_each(|row| sums.add_row(relative(row), weights.count(row)));
@@ -185,19 +186,20 @@ fn points<V: WeighedOutcome>(
     let all = parts.iter().map(|part| weight_of(part)).sum::<i64>() as f64;
     let groups = parts.iter().flat_map(|part| part.chunk_by(Case::ties));
     let distinct = groups.clone().map(|ties| (ties[0].score(), weight_of(ties) as f64 / unit));
-    let scores = Histogram::of_sorted(distinct.clone(), all / unit, sort::ends(parts), |own| own);
-    let usual = UsualRange::of(distinct, all / unit, std::convert::identity);
+    let scores = Histogram::of_sorted(distinct.clone(), all / unit, sort::ends(parts), identity);
+    let usual = UsualRange::of(distinct, all / unit, identity);
     let is_usual = |ties: &&[Case<V>]| usual.is_none_or(|usual| usual.holds(ties[0].score()));
     let (full, mut logs) = (all / POINTS, (low >= 0.0).then(LogSums::default));
-    let (mut found, mut open) = ((Vec::new(), Vec::new()), PointSums::default());
+    let (mut closed, mut open) = ((Vec::new(), Vec::new()), PointSums::default());
     groups.filter(is_usual).for_each(|ties| {
-        let (own, tied) = (weight_of(ties), ties[0].score());
-        if tied.is_infinite() {
-            found.extend(open.close(unit));
+        let (tied_weight, score) = (weight_of(ties), ties[0].score());
+        if score.is_infinite() {
+            closed.extend(open.close(unit));
         }
-        open.weight += own;
-        let step = own as f64 / open.weight as f64;
-        open.score = if open.weight == own { tied } else { between(open.score, tied, step) };
+        open.weight += tied_weight;
+        let step = tied_weight as f64 / open.weight as f64;
+        open.score =
+            if open.weight == tied_weight { score } else { between(open.score, score, step) };
         for (given, weight) in ties.iter().map(|case| case.value.split()) {
             let outcome = within(given, low, high);
             if outcome != given {
@@ -206,12 +208,12 @@ fn points<V: WeighedOutcome>(
             logs.iter_mut().for_each(|logs| logs.add(outcome / high, weight));
             open.add(share_or_zero((low, high), outcome), weight);
         }
-        if tied.is_infinite() || open.weight as f64 >= full {
-            found.extend(open.close(unit));
+        if score.is_infinite() || open.weight as f64 >= full {
+            closed.extend(open.close(unit));
         }
     });
-    found.extend(open.close(unit));
-    (found.0, found.1, logs.map(|logs| logs.positives(high)), scores)
+    closed.extend(open.close(unit));
+    (closed.0, closed.1, logs.map(|logs| logs.positives(high)), scores)
 }
 
 /// The rows of a point so far.

@@ -24,7 +24,9 @@ impl UsualRange {
         link: impl Fn(f64) -> f64 + Copy,
     ) -> Option<Self> {
         let has_many = distinct.clone().nth(MANY_SCORES - 1).is_some();
-        let finite = distinct.map(|(score, own)| (link(score), own)).filter(|x| x.0.is_finite());
+        let finite = distinct
+            .map(|(score, weight)| (link(score), weight))
+            .filter(|(linked, _)| linked.is_finite());
         let (first, start) = trim(finite.clone(), rows, has_many)?;
         let (last, end) = trim(finite.rev(), rows, has_many)?;
         let usual = Self(start - REACH * (end - start), end + REACH * (end - start));
@@ -47,8 +49,8 @@ fn trim(
     if passed > few && !(has_many && passed < rows / 2.0) {
         return Some((outermost, outermost));
     }
-    let inner = inwards.find(|(_, own)| {
-        passed += own;
+    let inner = inwards.find(|(_, weight)| {
+        passed += weight;
         passed > few
     });
     Some((outermost, inner?.0))

@@ -73,8 +73,7 @@ impl Axis {
         let mean = bins.iter().map(|bin| bin.weight * bin.x).sum::<f64>() / weight;
         let squares: f64 =
             bins.iter().map(|bin| bin.weight * (bin.x - mean) * (bin.x - mean)).sum();
-        let deviation =
-            Some((squares / weight).sqrt()).filter(|&found| found > 1e-9).unwrap_or(0.5);
+        let deviation = Some((squares / weight).sqrt()).filter(|&root| root > 1e-9).unwrap_or(0.5);
         let reach = is_endless.map(|endless| if endless { 0.0 } else { 3.0 * deviation });
         let limits = (-reach[0], 1.0 + reach[1]);
         (Self { in_logits, low, high, limits, ends, mean, deviation }, bins)

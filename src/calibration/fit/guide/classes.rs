@@ -163,7 +163,7 @@ impl<'a> ClassProblem<'a> {
     /// The parameters are the first log slope, each change of it, and the two that lift a mask. They
     /// are fitted beside a bias for each class, which would otherwise bend them. Gives those biases.
     fn fit_temperature(&self, scaling: &mut Scaling, prior: &Deviations) -> Vec<f64> {
-        const OWN: usize = PIECES + 2;
+        const FIRST_BIAS: usize = PIECES + 2;
         let (start, rows) = (scaling.temperature, self.sample.weights.iter().sum::<f64>());
         let classes = self.sample.scores.len();
         let slope = |piece: usize| match piece {
@@ -189,7 +189,7 @@ impl<'a> ClassProblem<'a> {
             Temperature { slopes, mask_share: point[PIECES], mask_lift: point[PIECES + 1], ..start }
         };
         let mode = posterior_mode(&parameters, 1.0, self.interrupt, |point| {
-            let (temperature, biases) = (temperature(point), &point[OWN..]);
+            let (temperature, biases) = (temperature(point), &point[FIRST_BIAS..]);
             let (loss, mut gradient) = self.loss(
                 point.len(),
                 #[inline(always)]
@@ -202,8 +202,9 @@ impl<'a> ClassProblem<'a> {
                 },
                 #[inline(always)]
                 |depths, residuals, gradient| {
-                    let (own, by_bias) = gradient.split_first_chunk_mut().expect("it has room");
-                    temperature.add_gradient(depths, residuals, own);
+                    let (by_temperature, by_bias) =
+                        gradient.split_first_chunk_mut().expect("it has room");
+                    temperature.add_gradient(depths, residuals, by_temperature);
                     for (sums, &residuals) in by_bias.iter_mut().zip(residuals) {
                         add(sums, residuals);
                     }
@@ -219,7 +220,7 @@ impl<'a> ClassProblem<'a> {
             (loss, gradient)
         });
         scaling.temperature = temperature(&mode);
-        mode[OWN..].to_vec()
+        mode[FIRST_BIAS..].to_vec()
     }
 
     /// Roughly the loss's second derivative by each of so many corrections.

@@ -57,13 +57,13 @@ impl EventGuide {
     }
 }
 
-/// A few rows cannot tell what their label usually weighs. This moves their `own` ratio towards
+/// A few rows cannot tell what their label usually weighs. This moves their `observed` ratio towards
 /// the `pooled` one, counts the effective rows again, and gives the new ratio.
-fn lean_on_ratio(points: &mut [Point], own: f64, pooled: f64) -> f64 {
+fn lean_on_ratio(points: &mut [Point], observed: f64, pooled: f64) -> f64 {
     let events: f64 = points.iter().map(|point| point.total).sum();
     let non_events: f64 = points.iter().map(|point| point.weight - point.total).sum();
     let share = prior::POOLED_WEIGHT_ROWS / (prior::POOLED_WEIGHT_ROWS + events.min(non_events));
-    let change = libm::pow(pooled / own, share);
+    let change = libm::pow(pooled / observed, share);
     // Neither label may gain rows, since weights add no evidence.
     let factors = [change.min(1.0), change.recip().min(1.0)];
     for point in points {
@@ -71,7 +71,7 @@ fn lean_on_ratio(points: &mut [Point], own: f64, pooled: f64) -> f64 {
         point.total *= factors[1];
         point.weight = non_events + point.total;
     }
-    own * change
+    observed * change
 }
 
 /// Gives whether the scores that are left are probabilities.

@@ -16,20 +16,21 @@ const RUNGS: usize = 20;
 
 /// The factors of the pooled frequency and of the pooled severity. `level` is the mean that the
 /// pooled guide expects of these rows, over the mean of all.
-pub fn factors(own: Positives, rows: f64, pooled: Positives, level: f64) -> [f64; 2] {
+pub fn factors(segment: Positives, rows: f64, pooled: Positives, level: f64) -> [f64; 2] {
     // Scores may stand for either part, so each may be any factor from 1 to `level` by itself.
     let level = libm::log(level.clamp(1e-100, 1e100));
     let unexplained = |log: f64| log - log.clamp(level.min(0.0), level.max(0.0));
 
-    let found = rows * own.frequency;
-    let observed = libm::log(own.frequency.max(f64::MIN_POSITIVE) / pooled.frequency);
+    let positive_rows = rows * segment.frequency;
+    let observed = libm::log(segment.frequency.max(f64::MIN_POSITIVE) / pooled.frequency);
     let expected = rows * pooled.frequency * exp(observed - unexplained(observed));
-    let frequency = posterior_mean(|log, factor| found * log + expected * (1.0 - factor));
-    if found == 0.0 {
+    let frequency = posterior_mean(|log, factor| positive_rows * log + expected * (1.0 - factor));
+    if positive_rows == 0.0 {
         return [frequency, 1.0];
     }
-    let gap = unexplained(own.mean_log - pooled.mean_log);
-    let variance = pooled.variance_log / found + prior::SHAPE_DEVIATION * prior::SHAPE_DEVIATION;
+    let gap = unexplained(segment.mean_log - pooled.mean_log);
+    let variance =
+        pooled.variance_log / positive_rows + prior::SHAPE_DEVIATION * prior::SHAPE_DEVIATION;
     [frequency, posterior_mean(|log, _| log * (gap - log / 2.0) / variance)]
 }
 

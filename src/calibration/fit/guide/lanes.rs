@@ -43,11 +43,11 @@ pub fn fold<const N: usize>(
     start: f64,
     f: impl Fn(f64, f64) -> f64 + Copy,
 ) -> [f64; N] {
-    let mut found = [start; N];
+    let mut folded = [start; N];
     for &class in rows {
-        found = zip(found, class, f);
+        folded = zip(folded, class, f);
     }
-    found
+    folded
 }
 
 /// Replaces each value by `f` of it and of its row's number.
@@ -65,14 +65,14 @@ pub fn update<const N: usize>(
 /// No share is 0. Gives the logarithm that it subtracted, and the sum that it then divided by.
 #[inline(always)]
 pub fn softmax<const N: usize>(logs: &mut [[f64; N]]) -> ([f64; N], [f64; N]) {
-    let tops = fold(logs, f64::NEG_INFINITY, |top, own| max(own, top));
+    let tops = fold(logs, f64::NEG_INFINITY, |top, log| max(log, top));
     update(
         logs,
         tops,
         #[inline(always)]
         |log, top| exp(max(log - top, -300.0)),
     );
-    let sums = fold(logs, 0.0, |sum, own| sum + own);
+    let sums = fold(logs, 0.0, |sum, share| sum + share);
     update(logs, sums, |share, sum| share / sum);
     (tops, sums)
 }

@@ -85,17 +85,25 @@ impl OutcomeGuide {
 
         let weighed = summary.points.iter().map(|point| (point.score, point.weight));
         let hold = balanced((&summary.bounds, limits), &curve, gaps, weighed);
-        let is_known = |own: &Positives| own.frequency * shares.rows >= prior::POSITIVE_ROWS;
+        let is_known =
+            |positives: &Positives| positives.frequency * shares.rows >= prior::POSITIVE_ROWS;
         let positives = summary.positives.filter(is_known).unwrap_or_default();
         Self { curve, hold, spread: problem.spread, positives }
     }
 
     /// The factors of this guide and of its noise in a segment, of which it expects the mean
     /// outcome `expected`.
-    fn scale_to(&self, segment: &Shares, own: Option<Positives>, expected: f64) -> (f64, f64) {
-        let Some(own) = own.filter(|_| self.positives.frequency > 0.0) else { return (1.0, 1.0) };
+    fn scale_to(
+        &self,
+        segment: &Shares,
+        positives: Option<Positives>,
+        expected: f64,
+    ) -> (f64, f64) {
+        let Some(positives) = positives.filter(|_| self.positives.frequency > 0.0) else {
+            return (1.0, 1.0);
+        };
         let level = expected / self.spread.mean_outcome();
-        let [frequency, severity] = factors(own, segment.rows, self.positives, level);
+        let [frequency, severity] = factors(positives, segment.rows, self.positives, level);
         // The factor goes no further than the segment's total does.
         let observed = segment.mean_outcome() / expected;
         let observed = if observed.is_finite() { observed } else { 1.0 };
@@ -175,8 +183,9 @@ impl<'a> OutcomeProblem<'a> {
                 problem.largest_unit = factor * parent.spread.mean_outcome() / length;
             }
             pooled_noise = noise_factor * parent.spread.noise_within(range);
-            borrowed =
-                borrowed_share(shares.rows * summary.positives.map_or(1.0, |own| own.frequency));
+            borrowed = borrowed_share(
+                shares.rows * summary.positives.map_or(1.0, |positives| positives.frequency),
+            );
         }
         let variance = shares.residual_variance(|x| problem.relative_variance(x));
         let noise = (design_effect * variance).sqrt();

@@ -41,8 +41,8 @@ impl ClassSample {
         all.clone()
             .for_each(|row| sums[label(row)].add_row(relative(row), rows.weights.count(row)));
         let top = heaviest.iter().copied().fold(0.0, f64::max);
-        let shift = |(&own, sums): (&f64, &Sums)| {
-            if own > 0.0 { -libm::log(own / top * sums.unit()).max(-230.0) } else { 0.0 }
+        let shift = |(&weight, sums): (&f64, &Sums)| {
+            if weight > 0.0 { -libm::log(weight / top * sums.unit()).max(-230.0) } else { 0.0 }
         };
         let shifts = heaviest.iter().zip(&sums).map(shift).collect();
 
@@ -60,10 +60,10 @@ impl ClassSample {
             Vec::from_iter(part.chunk_by(|a, b| a.value.0 == b.value.0).map(pool))
         };
         let leading: Vec<f64> = hashes.iter().map(|&hash| hash as f64).collect();
-        let own = |row: usize| {
+        let hashed_row = |row: usize| {
             (hashes[row], row, relative(row) * rows.weights.count(row), units[label(row)])
         };
-        let mut distinct = in_parts(&leading, own, of_part).concat();
+        let mut distinct = in_parts(&leading, hashed_row, of_part).concat();
         let most = (MAX_SCORES / classes).max(LEAST_ROWS);
         let is_thinned = distinct.len() > most;
         if is_thinned {

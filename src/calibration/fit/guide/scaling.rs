@@ -86,11 +86,14 @@ impl Scaling {
     pub fn reordered(&self, old: &[usize]) -> Self {
         let width = self.corrections.len() / old.len();
         let mut corrections = Vec::with_capacity(self.corrections.len());
-        for own in old.iter().map(|&class| &self.corrections[class * width..][..width]) {
-            match own {
-                [_, _] => corrections.extend(own),
-                _ => corrections
-                    .extend([own[0]].into_iter().chain(old.iter().map(|&class| own[1 + class]))),
+        for correction in old.iter().map(|&class| &self.corrections[class * width..][..width]) {
+            match correction {
+                [_, _] => corrections.extend(correction),
+                _ => corrections.extend(
+                    [correction[0]]
+                        .into_iter()
+                        .chain(old.iter().map(|&class| correction[1 + class])),
+                ),
             }
         }
         Self { corrections, ..*self }
@@ -110,12 +113,12 @@ pub(super) fn correct<const N: usize>(
     out: &mut [[f64; N]],
 ) {
     let width = corrections.len() / logs.len();
-    for (class, (out, own)) in out.iter_mut().zip(corrections.chunks(width)).enumerate() {
+    for (class, (out, correction)) in out.iter_mut().zip(corrections.chunks(width)).enumerate() {
         let mut terms = [-0.0; N];
-        for (&factor, &logs) in own[1..].iter().zip(features(logs, class, width)) {
+        for (&factor, &logs) in correction[1..].iter().zip(features(logs, class, width)) {
             terms = zip(terms, logs, |sum, log| sum + factor * log);
         }
-        let bias = own[0];
+        let bias = correction[0];
         *out = zip(logs[class], terms, |log, terms| log + bias + terms);
     }
 }

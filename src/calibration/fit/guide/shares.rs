@@ -94,9 +94,9 @@ impl Shares {
                 #[inline(always)]
                 |_, outcomes, lines| {
                     for (&outcome, &line) in outcomes.iter().zip(lines) {
-                        let own =
+                        let ratio =
                             max(outcome / max(line, low), (1.0 - outcome) / max(1.0 - line, high));
-                        skew = max(own, skew);
+                        skew = max(ratio, skew);
                     }
                 },
             );

@@ -60,23 +60,17 @@ impl<B: Bucket> GroupCounter<B> {
     pub fn absorb(&mut self, report: GroupTallies<B>) {
         self.checksum = self.checksum.wrapping_add(report.checksum);
         for (group, other) in report.tallies {
-            let own = &mut self.tallies[group * self.lanes];
-            *own = std::mem::take(own).merge(other);
-            own.shrink(&self.plans[group]);
+            let tally = &mut self.tallies[group * self.lanes];
+            *tally = std::mem::take(tally).merge(other);
+            tally.shrink(&self.plans[group]);
         }
     }
 
     /// Hands over what was counted, and starts again.
     pub fn report(&mut self) -> GroupTallies<B> {
         let merged = |(group, lanes): (usize, &mut [Tally<B>])| {
-            Some((
-                group,
-                lanes
-                    .iter_mut()
-                    .map(std::mem::take)
-                    .reduce(Tally::merge)
-                    .filter(|tally| tally.rows > 0)?,
-            ))
+            let tally = lanes.iter_mut().map(std::mem::take).reduce(Tally::merge)?;
+            (tally.rows > 0).then_some((group, tally))
         };
         let tallies = self.tallies.chunks_mut(self.lanes).enumerate().filter_map(merged).collect();
         GroupTallies { tallies, checksum: std::mem::take(&mut self.checksum) }

@@ -68,7 +68,7 @@ impl Growing {
         close_far(&mut parts);
         let open =
             parts.iter().filter(|part| part.1 != CLOSED).map(|part| part.0.weight as usize + 1);
-        let (mut diagram, mut own) = (Diagram::with_capacity(open.sum()), Vec::new());
+        let (mut diagram, mut cases) = (Diagram::with_capacity(open.sum()), Vec::new());
         for (mass, bucket) in parts {
             if bucket == CLOSED {
                 diagram.pool(mass);
@@ -76,13 +76,13 @@ impl Growing {
             }
             // Without a branch, which the rows of later periods would mispredict.
             let (rows, mut kept) = (self.starts[bucket]..self.starts[bucket + 1], 0);
-            own.resize(own.len().max(rows.len()), Case::new(0.0, 0));
+            cases.resize(cases.len().max(rows.len()), Case::new(0.0, 0));
             for (&score, &code) in self.scores[rows.clone()].iter().zip(&self.codes[rows]) {
-                own[kept] = Case::new(score, code);
+                cases[kept] = Case::new(score, code);
                 kept += usize::from(code < limit);
             }
             let points =
-                pool_ties(&own[..kept], |code| Counts { weight: 1, sum: (code & 1).into() });
+                pool_ties(&cases[..kept], |code| Counts { weight: 1, sum: (code & 1).into() });
             points.for_each(|(score, mass)| diagram.push(score, mass));
         }
         let sums = [total.weight - total.sum, total.sum].map(|rows| Sums::of_plain(rows as usize));

@@ -35,7 +35,7 @@ pub fn cell(score: f64, dropped: u32) -> i64 {
 pub fn least_dropped(scores: &[f64]) -> u32 {
     let sample = scores.iter().step_by((scores.len() / (8 * MAX_CELLS)) | 1);
     let mut sketch =
-        Sketch { cells: sample.map(|&own| Case::new(own, 0)).collect(), ..Sketch::default() };
+        Sketch { cells: sample.map(|&score| Case::new(score, 0)).collect(), ..Sketch::default() };
     sketch.compact();
     sketch.dropped
 }
@@ -61,9 +61,9 @@ impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
         let of_part = |part: &Vec<Case>| {
             let (mut rest, mut cells) = (&part[..], Vec::new());
             while let [first, ..] = rest {
-                let (key, own) = (cell(first.score(), dropped), value(first.value));
+                let (key, first_mass) = (cell(first.score(), dropped), value(first.value));
                 let end = rest.partition_point(|case| cell(case.score(), dropped) == key);
-                let sum = rest[1..end].iter().fold(own, |sum, case| sum + value(case.value));
+                let sum = rest[1..end].iter().fold(first_mass, |sum, case| sum + value(case.value));
                 cells.push(Case { key, value: sum });
                 rest = &rest[end..];
             }
@@ -157,8 +157,8 @@ impl<M: BinaryMass> Cells<M> {
         });
         let start = |middle: f64| {
             let is_reached = |score| cell(score, self.dropped) >= cell(middle, self.dropped);
-            let found = (self.dropped > 0).then(|| first_where(self.ends[0], middle, is_reached));
-            found.flatten().unwrap_or(middle)
+            let least = (self.dropped > 0).then(|| first_where(self.ends[0], middle, is_reached));
+            least.flatten().unwrap_or(middle)
         };
         Histogram::of_sorted(weighed.clone(), weighed.map(|cell| cell.1).sum(), self.ends, start)
     }

@@ -58,14 +58,14 @@ impl<B: Bucket> Tally<B> {
         self.rows += other.rows;
         self.heaviest = self.heaviest.max(other.heaviest);
         self.add_totals(other.sums, other.ends);
-        self.points = self.points.zip(other.points).map(|(mut own, other)| {
-            own.append(other);
-            own
+        self.points = self.points.zip(other.points).map(|(mut points, other)| {
+            points.append(other);
+            points
         });
         if self.buckets.len() < other.buckets.len() {
             std::mem::swap(&mut self.buckets, &mut other.buckets);
         }
-        self.buckets.iter_mut().zip(other.buckets).for_each(|(own, other)| *own = *own + other);
+        self.buckets.iter_mut().zip(other.buckets).for_each(|(sum, other)| *sum = *sum + other);
         self
     }
 
@@ -82,7 +82,7 @@ impl<B: Bucket> Tally<B> {
     }
 
     fn add_totals(&mut self, sums: [Sums; 2], [low, high]: [f64; 2]) {
-        self.sums.iter_mut().zip(sums).for_each(|(own, other)| own.add(other));
+        self.sums.iter_mut().zip(sums).for_each(|(sums, other)| sums.add(other));
         self.ends = [self.ends[0].min(low), self.ends[1].max(high)];
     }
 
