@@ -1,8 +1,8 @@
 //! Sorts rows by score, in parts that fit the cache.
 //!
 //! A [`Grid`] over a sample of the scores gives each row its part. Each chunk of rows is written to
-//! its parts, and each part is then ordered by a counting sort on the leading bits of its own range.
-//! Nothing depends on the number of threads.
+//! its parts, and each part is then ordered by a counting sort on the leading bits of its own
+//! range. Nothing depends on the number of threads.
 
 use rayon::prelude::*;
 
@@ -10,13 +10,13 @@ use super::lookup::grid::Grid;
 use super::rows::{Case, MIN_PARALLEL_FIT, Point, Rows};
 use super::weights::{Heaviest, Weights};
 
-/// Fewer rows go to the standard sort.
+/// Fewer rows than this go to the standard sort.
 const LEAST: usize = 1 << 12;
 /// About how many rows a part has.
 const PART: usize = 1 << 14;
 const MAX_PARTS: usize = 1 << 11;
 const CHUNK: usize = 1 << 16;
-/// The most rows that are left to insertion.
+/// The most rows of one cell that are left to the insertion sort.
 const FEW: u32 = 24;
 
 /// Applies `f` to each part of the sorted rows, and gives the results in order. No part is empty,
@@ -37,12 +37,13 @@ pub fn parts<V: Copy + Send + Sync>(
     each_sorted(scores, value, |part| part)
 }
 
-/// The lowest and highest score of at least one sorted row.
+/// The lowest and highest score of sorted parts. Needs at least one row.
 pub fn ends<V>(parts: &[Vec<Case<V>>]) -> [f64; 2] {
     let mut scores = parts.iter().flatten().map(Case::score);
     [scores.clone().next(), scores.next_back()].map(|end| end.expect("there are rows"))
 }
 
+/// Sorts cases that are already made, with the standard sort.
 pub fn sorted<V: Send>(mut cases: Vec<Case<V>>) -> Vec<Case<V>> {
     if cases.len() < MIN_PARALLEL_FIT {
         cases.sort_unstable_by_key(|case| case.key);
@@ -68,7 +69,7 @@ impl Rows<'_> {
         in_parts(self.scores, |row| self.signed_mass(row, heaviest), of_part)
     }
 
-    /// The same with weights as they were given.
+    /// As [`Self::pooled`], in one part and with the weights as they were given.
     pub(super) fn pooled_totals(&self) -> Vec<Point> {
         let totals: Vec<f64> = (0..self.len()).map(|row| self.weights.total(row)).collect();
         Rows { weights: Weights { weights: None, counts: Some(&totals) }, ..*self }
@@ -95,7 +96,7 @@ fn each_sorted<V: Copy + Send + Sync, T: Send>(
     partition(scores, case).into_par_iter().map_init(Scratch::default, apply).collect()
 }
 
-/// The rows of each part that has some, in their first order.
+/// Deals the rows into parts, keeping their order, and drops the empty parts.
 fn partition<V: Send>(scores: &[f64], case: impl Fn(usize) -> Case<V> + Sync) -> Vec<Vec<Case<V>>> {
     let grid = grid(scores);
     let (ruler, locate) = (grid.ruler, grid.locator());
@@ -121,9 +122,11 @@ fn partition<V: Send>(scores: &[f64], case: impl Fn(usize) -> Case<V> + Sync) ->
         for (part, row) in located.into_iter().zip(chunk * CHUNK..) {
             places[usize::from(part)].next().expect("each row was counted").write(case(row));
         }
+        assert!(places.iter().all(|unwritten| unwritten.as_slice().is_empty()));
     });
     for (at, part) in parts.iter_mut().enumerate() {
-        // SAFETY: each chunk got a place for each of its rows in this part, and has written them.
+        // SAFETY: `places` split the first `size(at)` slots of this part's spare capacity among
+        // the chunks, and each chunk has asserted that it wrote all of its slots.
         unsafe { part.set_len(size(at)) };
     }
     parts.retain(|part| !part.is_empty());
@@ -132,7 +135,7 @@ fn partition<V: Send>(scores: &[f64], case: impl Fn(usize) -> Case<V> + Sync) ->
 
 fn grid(scores: &[f64]) -> Grid {
     let parts = (scores.len() / PART).clamp(16, MAX_PARTS);
-    // An odd stride, since the rows of a panel often repeat after an even number.
+    // The stride is odd, since the rows of a panel often repeat after an even number.
     let stride = (scores.len() / (16 * parts)) | 1;
     let mut sample: Vec<f64> = scores.iter().step_by(stride).copied().collect();
     sample.sort_unstable_by(f64::total_cmp);
@@ -155,7 +158,7 @@ impl<V> Default for Scratch<V> {
 }
 
 impl<V: Copy> Scratch<V> {
-    /// For at least one row.
+    /// Needs at least one row.
     fn sort(&mut self, cases: &mut [Case<V>]) {
         let (len, keys) = (cases.len(), cases.iter().map(|case| case.key));
         let (low, high) =
