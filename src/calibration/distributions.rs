@@ -4,7 +4,7 @@ use std::f64::consts::SQRT_2;
 
 use special::{Beta, Error, Gamma};
 
-/// The chance that a Brownian motion on [0, 1] has a larger range (Feller, 1951).
+/// The chance that a Brownian motion on [0, 1] has a range above `range` (Feller, 1951).
 pub fn brownian_tail(range: f64) -> f64 {
     let term =
         |k: i32| f64::from(k * (2 * (k % 2) - 1)) * 4.0 * libm::erfc(f64::from(k) * range / SQRT_2);
@@ -16,7 +16,8 @@ pub fn as_normal(t: f64, degrees: f64) -> f64 {
     ((degrees - 0.5) * libm::log1p(t * t / degrees)).sqrt()
 }
 
-/// The chance that a Poisson count passes its `mean` by about `excess`, if that mean is small.
+/// The chance that a Poisson count passes its `mean` by about `excess`. It is 0 for a large mean,
+/// where the normal limit serves.
 pub fn poisson_tail(mean: f64, excess: f64) -> f64 {
     let least = (mean + excess + 1e-6).floor().max(1.0);
     if !(mean > 0.0 && mean <= 100.0 && least < 1e6) {
@@ -43,7 +44,7 @@ pub fn beta_cdf(a: f64, b: f64, x: f64) -> f64 {
     }
 }
 
-/// The value within which Student's t lies with probability `level`. It has at least one degree
+/// The two-sided quantile of Student's t at `level`. It takes at least one degree
 /// of freedom, and an infinite number gives the normal distribution.
 pub fn student_quantile(level: f64, degrees: f64) -> f64 {
     if degrees < 30.0 {

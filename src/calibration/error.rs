@@ -17,24 +17,27 @@ pub enum Error {
     #[error("`pooled` {0}; fit it with this release, and with the same options as the segments")]
     BadParent(&'static str),
     #[error(
-        "the scores {finding}, by {errors:.0} standard errors in a group of {size}; check that they \
-         are for the right label (`predict_proba` follows `model.classes_`), or else {fix} \
+        "the scores {finding}, by {errors:.0} standard errors in a group of {size}; check that \
+         they are for the right label (`predict_proba` follows `model.classes_`), or else {fix} \
          (`check_direction=False` fits them as they are)"
     )]
     Reversed { finding: String, errors: f64, size: String, fix: &'static str },
     #[error(
-        "found {found} score(s), but the calibrator takes {needed}; give one for each fold and class"
+        "found {found} score(s), but the calibrator takes {needed}; give one for each fold and \
+         class"
     )]
     ScoreCount { found: usize, needed: usize },
     #[error(
-        "the score is {found}, but the calibrator was fitted on {fitted} scores, whose ties it would miss; fit on {found}"
+        "the score is {found}, but the calibrator was fitted on {fitted} scores, whose ties it \
+         would miss; fit on {found}"
     )]
     NarrowScore { found: String, fitted: String },
     #[error("the first quantile lies above the second in {rows} rows; pass them as `(low, high)`")]
     CrossedQuantiles { rows: usize },
     #[error(
-        "`weight` varies among the rows of one label, and a threshold's guarantee needs one weight for \
-        each label, as after down-sampling; leave it out, or pass counts of real rows as `count`"
+        "`weight` varies among the rows of one label, and a threshold's guarantee needs one weight \
+         for each label, as after down-sampling; leave it out, or pass counts of real rows as \
+         `count`"
     )]
     UnevenWeights,
     #[error("interrupted by Ctrl-C")]
@@ -52,11 +55,13 @@ pub enum Error {
     )]
     OutsideBounds { count: usize, a: f64, b: f64, min: f64, max: f64, fix: &'static str },
     #[error(
-        "the count {0} is not whole, and the guarantee needs real rows; count rows, and leave out sampling or exposure weights"
+        "the count {0} is not whole, and the guarantee needs real rows; count rows, and leave out \
+         sampling or exposure weights"
     )]
     FractionalCount(f64),
     #[error(
-        "the counts add up to {0:e}, above the limit of {MAX_TOTAL_COUNT:e}; if only their ratios matter, pass them as `weight`"
+        "the counts add up to {0:e}, above the limit of {MAX_TOTAL_COUNT:e}; if only their \
+         ratios matter, pass them as `weight`"
     )]
     TooHeavy(f64),
     #[error(
@@ -65,7 +70,8 @@ pub enum Error {
     )]
     DataChanged,
     #[error(
-        "{variable}={wanted:?} is not available on this CPU; choose one of {available:?}, or unset it"
+        "{variable}={wanted:?} is not available on this CPU; choose one of {available:?}, or \
+         unset it"
     )]
     Backend { variable: &'static str, wanted: String, available: Vec<&'static str> },
 }

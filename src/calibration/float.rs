@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-/// The point `share` of the way from `low` up to `high`, which may lie beyond them but is finite.
+/// The point `share` of the way from `low` up to `high`. It may lie beyond them, but is finite.
 pub fn along(low: f64, high: f64, share: f64) -> f64 {
     let point = match high - low {
         gap if gap.is_finite() => low + share * gap,
@@ -11,7 +11,7 @@ pub fn along(low: f64, high: f64, share: f64) -> f64 {
     point.clamp(f64::MIN, f64::MAX)
 }
 
-/// The same, never beyond them.
+/// As [`along`], but never beyond `low` or `high`.
 pub fn between(low: f64, high: f64, share: f64) -> f64 {
     along(low, high, share).clamp(low, high)
 }
@@ -54,8 +54,8 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// Stored numbers need the same bits on every platform, as `libm` gives. But its `exp` has
-/// branches, and was a third of a small group's guide. This one stays finite and above zero.
+/// An exponential that stays finite and above zero. Like `libm`'s, it has equal bits on every
+/// platform, as stored numbers need. Unlike that, it has no branches, so loops vectorise.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
     // Adding this rounds to a whole number, and leaves it in the low bits.
@@ -82,7 +82,7 @@ pub fn logistic(log_odds: f64) -> f64 {
     1.0 / (1.0 + exp(-log_odds))
 }
 
-/// For numbers that are not negative. As with [`exp`], it has no branches, so that loops vectorise.
+/// The logarithm of a number that is not negative. Like [`exp`], it has no branches.
 #[inline(always)]
 pub fn log(x: f64) -> f64 {
     // log m = 2 atanh(s).
@@ -94,7 +94,7 @@ pub fn log(x: f64) -> f64 {
     at_the_edges(x, k * LN_2 + s * (part(1.0) + fourth * (part(5.0) + fourth * tail)))
 }
 
-/// `k` and `m` with `x = 2^k m`, where `m` is from √½ up to √2.
+/// Finds `k` and `m` with `x = 2^k m`, where `m` is from √½ up to √2.
 #[inline(always)]
 fn split(x: f64) -> (f64, f64) {
     const TWO_52: f64 = (1u64 << 52) as f64;
@@ -105,6 +105,7 @@ fn split(x: f64) -> (f64, f64) {
     (k, f64::from_bits((bits & u64::MAX >> 12) + least))
 }
 
+/// Corrects the `log` of 0, of infinity and of NaN, which the series gets wrong.
 #[inline(always)]
 fn at_the_edges(x: f64, log: f64) -> f64 {
     let log = if x == 0.0 { f64::NEG_INFINITY } else { log };
@@ -128,7 +129,7 @@ pub fn logit(probability: f64) -> f64 {
     log(probability / (1.0 - probability))
 }
 
-/// An integer that orders as the score does, and is the same for both zeros.
+/// An integer that orders as the score does, and is 0 for both zeros.
 #[inline(always)]
 pub fn to_key(score: f64) -> i64 {
     let magnitude = score.abs().to_bits() as i64;

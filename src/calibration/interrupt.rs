@@ -18,11 +18,12 @@ pub fn request() {
     REQUESTS.fetch_add(1, Relaxed);
 }
 
-/// The number of requests when a call began, and what says whether a later one is meant to stop it.
+/// The number of requests when a call began, and the judge of later ones.
 /// The default is never requested.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Interrupt(Option<(usize, Judge)>);
 
+/// Says whether a request is meant to stop the running calls.
 type Judge = fn() -> bool;
 
 impl Interrupt {
@@ -42,7 +43,7 @@ impl Interrupt {
     }
 }
 
-/// The last request that was granted. They are judged here, since a signal handler may do too little.
+/// The last request that was granted. Judging happens here, as a signal handler may not do it.
 #[cold]
 fn granted(is_meant: Judge) -> usize {
     let latest = REQUESTS.load(Relaxed);

@@ -19,7 +19,7 @@ pub struct Mass<W, S> {
     pub sum: S,
 }
 
-/// Rows and events.
+/// The numbers of rows and of events.
 pub type Counts = Mass<i64, i64>;
 /// The weight of rows and of events, in units of 2⁻⁶⁴.
 pub type Weighted = Mass<i128, i128>;
@@ -51,6 +51,7 @@ impl<W, S: Neg<Output = S>> Neg for Mass<W, S> {
     }
 }
 
+/// A mass whose slopes can be compared exactly, which is all that a hull needs.
 pub trait Slope:
     Copy
     + Default
@@ -100,7 +101,7 @@ impl Slope for Outcomes {
 
 /// The mass of rows with binary labels.
 pub trait BinaryMass: Slope {
-    /// One row, from its weight, which is negated for a non-event.
+    /// The mass of one row, from its weight, which is negated for a non-event.
     fn of(signed_weight: f64) -> Self;
     fn non_events(self) -> Self;
     /// The weight of the non-events and of the events.
@@ -124,10 +125,11 @@ impl BinaryMass for Counts {
 
 const UNIT: f64 = (1u128 << 64) as f64;
 
-/// A positive weight in units of 2⁻⁶⁴, at least one. From 2⁶³ on, it is merely too large a count.
+/// A positive weight in units of 2⁻⁶⁴, at least one. From 2⁶³ on, the result is not exact, but
+/// still exceeds [`MAX_TOTAL_COUNT`].
 #[inline]
 pub fn to_fixed(weight: f64) -> i128 {
-    // From the bits, since a conversion to `i128` is a slow call.
+    // This reads the bits, since a conversion to `i128` is a slow call.
     let (digits, exponent) = (weight.to_bits() << 11 | 1 << 63, weight.to_bits() >> 52);
     let halves = i128::from(digits) << 62 >> (1023 + 62u64).saturating_sub(exponent).min(127);
     halves << 1 | i128::from(halves == 0)
@@ -220,7 +222,10 @@ mod tests {
         }
 
         #[test]
-        fn halves_make_up_the_fixed_point(digits in prop_oneof![Just(1.0), 0.5..1.0], exponent in -80..=0) {
+        fn halves_make_up_the_fixed_point(
+            digits in prop_oneof![Just(1.0), 0.5..1.0],
+            exponent in -80..=0,
+        ) {
             let weight = libm::scalbn(digits, exponent);
             let [high, low] = fixed_halves(weight);
             prop_assert_eq!(from_halves(high, low).max(1), to_fixed(weight));

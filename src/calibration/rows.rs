@@ -13,7 +13,7 @@ use super::weights::{Heaviest, LabelTotals, Sums, Weights, rounded, whole};
 /// Below this many rows, handing work to another thread costs more than it saves.
 pub const MIN_PARALLEL_FIT: usize = 1 << 15;
 
-/// Does both, on two threads if they work on enough rows.
+/// Runs `a` and `b`, on two threads if they work on enough rows.
 pub fn join_if_many<A: Send, B: Send>(
     rows: usize,
     a: impl FnOnce() -> A + Send,
@@ -59,7 +59,7 @@ impl Rows<'_> {
         Heaviest(bits.map(f64::from_bits))
     }
 
-    /// Of non-events and of events.
+    /// The sums of the non-events and of the events.
     pub fn sums(&self, heaviest: Heaviest) -> [Sums; 2] {
         if self.weights.is_plain() {
             let in_bytes = |flags: &[bool]| flags.iter().map(|&event| u8::from(event)).sum::<u8>();
@@ -120,7 +120,7 @@ impl Rows<'_> {
     #[inline]
     pub(super) fn signed_mass(&self, row: usize, heaviest: Heaviest) -> f64 {
         let mass = (self.relative(row, heaviest) * self.weights.count(row)).max(f64::MIN_POSITIVE);
-        // Through the sign bit, because a branch on the label cannot be predicted.
+        // This sets the sign bit, because a branch on the label cannot be predicted.
         f64::from_bits(mass.to_bits() | u64::from(!self.events[row]) << 63)
     }
 }

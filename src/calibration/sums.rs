@@ -31,7 +31,7 @@ pub struct Clusters {
     pub count: usize,
 }
 
-/// At least one row, with finite values.
+/// Predictions beside their outcomes. There is at least one row, and all values are finite.
 #[derive(Clone, Copy)]
 pub struct Predictions<'a, Y> {
     pub values: &'a [f64],
@@ -60,7 +60,7 @@ impl Row {
         }
     }
 
-    /// The weighted residual against so many times the prediction.
+    /// The weighted residual against `ratio` times the prediction.
     #[inline(always)]
     pub fn residual(self, ratio: f64) -> f64 {
         self.weight * (self.outcome - ratio * self.prediction)
@@ -119,7 +119,7 @@ impl<'a, Y: Outcome> Predictions<'a, Y> {
         self.reduce(0.0, true, terms, |a, b| a + b)
     }
 
-    /// In lanes, so that the compiler uses vectors.
+    /// Folds each term over the rows with `join`, in lanes so that the compiler uses vectors.
     fn reduce<const N: usize>(
         &self,
         start: f64,
@@ -234,7 +234,7 @@ pub fn add<const N: usize>(a: [f64; N], b: [f64; N]) -> [f64; N] {
     array::from_fn(|at| a[at] + b[at])
 }
 
-/// In fixed chunks, so that the result does not depend on the number of threads.
+/// Maps fixed chunks of rows and joins them in order, so the number of threads changes nothing.
 pub fn in_chunks<T: Send>(
     len: usize,
     part: impl Fn(Range<usize>) -> T + Sync,

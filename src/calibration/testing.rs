@@ -181,7 +181,7 @@ pub fn calibrators() -> impl Strategy<Value = Calibrator> {
     })
 }
 
-/// The default result columns, with every class at the same `scores`.
+/// The default result columns, with `scores` as the column of every class.
 pub fn predictions(calibrator: Calibrator, scores: &[f64]) -> Vec<Vec<f64>> {
     let (kind, classes) = (calibrator.kind, calibrator.classes.len());
     let merge = kind.default_merge(calibrator.map.guide().is_some());

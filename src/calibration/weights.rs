@@ -16,7 +16,7 @@ const MAX_RATIO: f64 = 1e100;
 /// Adding this rounds to a whole number, and leaves it in the low bits.
 pub(super) const ROUNDER: f64 = (1u64 << 52) as f64;
 
-/// Each is positive and finite where given.
+/// The weights and counts of some rows. Each is positive and finite where given.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Weights<'a> {
     pub weights: Option<&'a [f64]>,
@@ -98,7 +98,7 @@ impl Taken {
     }
 }
 
-/// A count that [`Weights::is_whole`] accepts. Unlike a cast, this vectorises.
+/// Converts a count that [`Weights::is_whole`] accepts. Unlike a cast, this vectorises.
 #[inline(always)]
 pub fn whole(count: f64) -> u32 {
     (count + ROUNDER).to_bits() as u32
@@ -150,7 +150,7 @@ impl Sums {
         Self { count, weight: count, square: count }
     }
 
-    /// As [`Self::add_row`] for each of some relative weights, where 0 stands for no row.
+    /// The sums that [`Self::add_row`] gives for these relative weights, where 0 stands for no row.
     #[inline(always)]
     pub fn of_weights(weights: &[f64]) -> Self {
         let mut sums = Self::default();
@@ -200,12 +200,12 @@ impl Sums {
 #[derive(Debug, Clone, Copy)]
 pub struct LabelTotals {
     pub heaviest: Heaviest,
-    /// Of non-events and of events.
+    /// The sums of the non-events and of the events.
     pub sums: [Sums; 2],
 }
 
 impl LabelTotals {
-    /// From the odds among effective rows to those of the weighted population.
+    /// The factor from the odds among effective rows to those of the weighted population.
     pub fn odds(&self) -> f64 {
         ratio([0, 1].map(|label| self.heaviest.0[label] * self.sums[label].unit()))
     }

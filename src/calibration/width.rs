@@ -5,7 +5,7 @@ use super::float::first_where;
 /// The precision of a score column. A score only ties with one of the same precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
-    /// Whole numbers. As a calibrator's width, small enough to mean the same as Float32.
+    /// Whole numbers. A calibrator has this width only if Float32 holds all its scores exactly.
     Integer = 0,
     Half = 16,
     Single = 32,
@@ -59,7 +59,7 @@ impl Width {
 
     pub fn round(self, score: f64) -> f64 {
         match self {
-            // Through Float32, as `from_f64` goes on x86-64 but not on every CPU.
+            // This rounds through Float32, as `from_f64` does on x86-64 but not on every CPU.
             Self::Half => half::f16::from_f32(score as f32).to_f64(),
             Self::Single => f64::from(score as f32),
             Self::Integer | Self::Double => score,
@@ -78,10 +78,13 @@ mod tests {
         #![proptest_config(config())]
 
         #[test]
-        fn a_threshold_parts_the_scores_that_reach_an_edge(edge in prop_oneof![any::<f64>(), -2.0..2.0]) {
+        fn a_threshold_parts_the_scores_that_reach_an_edge(
+            edge in prop_oneof![any::<f64>(), -2.0..2.0],
+        ) {
             for width in Width::ALL {
                 let threshold = width.threshold(edge);
-                prop_assert!(width.round(threshold) >= edge && width.round(threshold.next_down()) < edge);
+                prop_assert!(width.round(threshold) >= edge);
+                prop_assert!(width.round(threshold.next_down()) < edge);
             }
         }
     }

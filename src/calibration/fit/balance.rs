@@ -12,7 +12,7 @@ use crate::calibration::float::share;
 
 /// Shifting to the last event would cost more in loss than it gains in the total.
 const DEAD_BAND: f64 = 0.01;
-/// e², past which the bounds leave little to gain and the lowest scores much to lose.
+/// This is e², past which the bounds leave little to gain and the lowest scores much to lose.
 pub const MAX_ODDS: f64 = 7.389_056_098_930_65;
 const MAX_ITERATIONS: usize = 40;
 /// A share of the range that is nearer to 1 has too few digits left to be shifted.
@@ -35,7 +35,7 @@ pub fn balanced(
 
 fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (weights, (a, b)) = (vertex_weights(path, rows), path.range);
-    // In shares of the range, and four at a time, so that the sums vectorise.
+    // Vertices are held as shares of the range, four at a time, so that the sums vectorise.
     let mut fours = vec![[[0.0; 4]; 4]; weights.len().div_ceil(4)];
     let mut guide_mean = 0.0;
     for (at, (vertex, weight)) in path.vertices.iter().zip(weights).enumerate() {
@@ -65,7 +65,7 @@ fn balancing_odds(path: &Path, rows: impl Iterator<Item = (f64, f64)>) -> f64 {
     if far.1 >= 0.0 {
         return farthest;
     }
-    // Regula falsi, in the Illinois form.
+    // Regula falsi, in the Illinois form, finds where the excess is 0.
     for _ in 0..MAX_ITERATIONS {
         let odds = far.0 - far.1 * (far.0 - near.0) / (far.1 - near.1);
         let next = (odds, excess(odds));

@@ -11,14 +11,14 @@ use crate::calibration::weights::LabelTotals;
 #[derive(Debug)]
 pub struct BinarySummary {
     pub bounds: Bounds,
-    /// In effective rows.
+    /// The rows pooled by score, and weighed in effective rows.
     pub points: Vec<Point>,
     pub scores: Histogram,
     pub label_totals: LabelTotals,
 }
 
 impl BinarySummary {
-    /// For at least one row.
+    /// Needs at least one row.
     pub fn of(rows: Rows) -> Self {
         match rows.weights.is_whole() {
             true => prune::in_memory::<Counts>(rows).into(),

@@ -16,7 +16,7 @@ pub struct IsotonicBlock {
     pub rate: f64,
 }
 
-/// For at least one row.
+/// Fits the rows and gives the blocks in order. Needs at least one row.
 pub fn blocks(rows: Rows) -> Vec<IsotonicBlock> {
     if rows.weights.is_plain() {
         return blocks_of(&prune::in_memory::<Counts>(rows).diagram);

@@ -2,7 +2,7 @@
 //!
 //! Rows are summed in blocks, each with the depth to which its path dips below its own chord. A
 //! block is opened only if that dip reaches a hull of the blocks' ends, or a tangent that a scan of
-//! those ends has reached. Unlike a margin of one inserted row, that stays tight if the row is heavy.
+//! those ends has reached. Unlike a margin of one inserted row, that stays tight for a heavy row.
 
 use std::marker::PhantomData;
 
@@ -15,7 +15,7 @@ use crate::calibration::mass::{BinaryMass, Slope};
 use crate::calibration::rows::Case;
 
 const BLOCK: usize = 64;
-/// Fewer rows give all their corners.
+/// With fewer rows than this, every corner is kept.
 const LEAST: usize = if cfg!(test) { 3 * BLOCK } else { 16 * BLOCK };
 /// Covers the rounding of a block's sums in floats.
 const SLACK: f64 = 1e-12;
@@ -31,7 +31,7 @@ pub trait Masses<V>: Copy + Sync {
     fn rise(self, sum: f64) -> Self::Mass;
 }
 
-/// Rows as their weights, negated for a non-event.
+/// Reads each row as its weight, negated for a non-event.
 #[derive(Clone, Copy, Default)]
 pub struct Signed<M>(PhantomData<M>);
 
@@ -54,14 +54,15 @@ impl<M: BinaryMass> Masses<f64> for Signed<M> {
     }
 }
 
+/// Neighbouring rows, with how far their path dips below its chord.
 struct RowBlock<'a, V, M> {
     cases: &'a [Case<V>],
     mass: M,
     dip: M,
 }
 
-/// For scans that insert the rows `lower` and `upper`. Equal scores share a part, and none is empty.
-/// The hull comes too, but its indices are not those of the diagram.
+/// The diagram and hull for scans that insert the rows `lower` and `upper`. The hull's indices are
+/// not those of the diagram. Equal scores must share a part, and no part may be empty.
 pub fn diagram<V: Copy + Sync, F: Masses<V>>(
     parts: &[Vec<Case<V>>],
     masses: F,
@@ -173,7 +174,7 @@ fn score_before<V, M>(blocks: &[RowBlock<V, M>], at: usize) -> f64 {
     }
 }
 
-/// The first corner of each block that is shown, and the others too if it is open, with its number.
+/// The first corner of each shown block, or all its corners if it is open, with the block's index.
 fn corners<V: Copy + Sync, F: Masses<V>>(
     blocks: &[RowBlock<V, F::Mass>],
     ends: &[F::Mass],

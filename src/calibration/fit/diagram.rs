@@ -55,7 +55,7 @@ impl<M: Slope> Diagram<M> {
 }
 
 impl<M: BinaryMass> Diagram<M> {
-    /// From distinct scores in order.
+    /// Needs distinct scores in order.
     pub fn from_points(points: impl ExactSizeIterator<Item = (f64, M)>) -> Self {
         let mut diagram = Self::with_capacity(points.len());
         points.for_each(|(score, mass)| diagram.push(score, mass));

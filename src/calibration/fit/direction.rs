@@ -15,14 +15,14 @@ const BEYOND_DOUBT: f64 = 4.8;
 /// Which scores are checked.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// The only ones, which were negated if they were given as `descending`.
+    /// A fit's only scores, which were negated if they were given as `descending`.
     Scores { descending: bool },
-    /// Those of one of so many tables of a multiclass fit.
+    /// The scores of one table of a multiclass fit, which has `tables` in all.
     Table { tables: usize, name: &'a dyn Fn() -> String },
 }
 
-/// `squares` is the sum of the squared labels. `size` tells the group in a message, since Polars
-/// shows an expression no keys.
+/// Fails if the `points` fall beyond doubt. `squares` is the sum of the squared labels. `size`
+/// describes the group for the message, since Polars shows an expression no keys.
 pub fn check(
     points: &[Point],
     squares: f64,
@@ -37,7 +37,7 @@ pub fn check(
             ((before + point.weight / 2.0) / rows - 0.5) * (point.total - mean * point.weight);
         before += point.weight;
     }
-    // The variance of untied ranks. The smaller one of tied ranks would let a lone event decide.
+    // This is the variance of untied ranks. That of tied ranks would let a lone event decide.
     let errors = -moment / ((squares - rows * mean * mean).max(1e-12 * rows) / 12.0).sqrt();
     let limit = match subject {
         Subject::Scores { .. } => BEYOND_DOUBT,
@@ -55,7 +55,7 @@ pub fn check_events(summary: &BinarySummary, subject: Subject) -> Result<()> {
     check(&summary.points, summary.points.iter().map(|point| point.total).sum(), subject, size)
 }
 
-/// For rows that are not fitted, and whose weights are the same within each label.
+/// Checks rows that have no summary. All rows of a label must have one weight.
 pub fn check_rows(rows: Rows, subject: Subject) -> Result<()> {
     let points = prune::points(rows);
     let events: f64 = points.iter().map(|point| point.total).sum();

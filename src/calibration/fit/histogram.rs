@@ -13,8 +13,8 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// From rising scores with their weights, which add up to `total`. If a score stands for a range
-    /// of them, `start` gives the least of that range.
+    /// Bins rising scores with their weights, which add up to `total`. If a score stands for a
+    /// range of them, `start` gives the least of that range.
     pub fn of_sorted(
         scores: impl Iterator<Item = (f64, f64)>,
         total: f64,
@@ -80,10 +80,12 @@ mod tests {
         ) {
             let Histogram { bins, highest } = sample.fit(kind).provenance.unwrap().scores;
             let cases = sample.cases();
-            let below = |end: f64| cases.iter().filter(|case| case.0 < end).map(|case| case.2).sum::<f64>();
+            let below = |end: f64| -> f64 {
+                cases.iter().filter(|case| case.0 < end).map(|case| case.2).sum()
+            };
             let total: f64 = cases.iter().map(|case| case.2).sum();
             prop_assert!(bins.len() <= 10 && below(bins[0].from) == 0.0);
-            prop_assert_eq!(highest, sample.scores.iter().copied().fold(f64::NEG_INFINITY, f64::max));
+            prop_assert_eq!(Some(highest), sample.scores.iter().copied().reduce(f64::max));
             for pair in bins.windows(2) {
                 prop_assert!((below(pair[1].from) / total - pair[0].value).abs() < 1e-9);
             }

@@ -1,8 +1,8 @@
 //! The lower convex hull, and the one scan along it that gives every Venn-Abers bound.
 //!
-//! The isotonic fit at row `i` is `max over j <= i, min over k >= i, of mean(y_j..y_k)`: the slope of
-//! the greatest convex minorant of the cumulative sums. Vovk, Petej and Fedorova (2015) find it for
-//! every place of a new row in linear time, as [`scan`] does.
+//! The isotonic fit at row `i` is `max over j <= i, min over k >= i, of mean(y_j..y_k)`: the slope
+//! of the greatest convex minorant of the cumulative sums. Vovk, Petej and Fedorova (2015) find it
+//! for every place of a new row in linear time, as [`scan`] does.
 
 use crate::calibration::mass::Slope;
 

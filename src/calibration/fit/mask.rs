@@ -5,16 +5,16 @@ use std::borrow::Cow;
 use crate::calibration::mass::to_fixed;
 use crate::calibration::rows::{ClassRows, top_scores};
 
-/// A logit's depth is its distance below its row's largest. A softmax gives 0 from about this one.
+/// A logit's depth is its distance below its row's largest. From about here, a softmax is 0.
 const LEAST_DEPTH: f64 = 700.0;
-/// A mask is so many times as deep as any real logit. Logits that are all large have no such gap.
+/// A mask is this many times as deep as any real logit. Logits that are all large have no such gap.
 const GAP: f64 = 10.0;
-/// Before a gap, so many depths or a quarter of them all show that it is not chance.
+/// A gap is no accident if this many depths, in fixed point, or a quarter of all come before it.
 const ENOUGH: i128 = 20 << 64;
 
 /// The depth past which a logit is a mask.
 pub fn depth(rows: ClassRows) -> f64 {
-    // By exponent: the least and the greatest depth, and how many there are.
+    // Each exponent has its least depth, its greatest, and the count of its depths.
     let mut binades = vec![(f64::INFINITY, 0f64, 0i128); 1024];
     for (row, top) in top_scores(rows.scores).into_iter().enumerate() {
         let count = to_fixed(rows.weights.count(row));

@@ -6,7 +6,7 @@ use crate::calibration::weights::rounded;
 /// A value and the number of rows that have it.
 pub type Counted = (f64, u64);
 
-/// How many of so many rows and one new row may be missed, if a `share` of them may. The small
+/// How many of `rows + 1` rows may be missed, if a `share` of them may. The small
 /// term lets `0.05 * 20` reach 1.
 pub fn allowed_misses(share: f64, rows: u64) -> u64 {
     (share * (rows + 1) as f64 + 1e-9) as u64
@@ -40,7 +40,8 @@ pub fn largest(values: &mut [Counted], rank: u64) -> Option<(f64, &[Counted])> {
     unreachable!("each round leaves fewer values")
 }
 
-/// The `m`-th smallest value and the next, or infinity if there is no next.
+/// The `m`-th smallest value and the next, or infinity if there is no next. It keeps only the
+/// values below a falling cutoff, which spares a copy of them all.
 pub(super) fn smallest(values: impl Iterator<Item = f64>, m: usize) -> (f64, f64) {
     let trim = |kept: &mut Vec<f64>| {
         let cutoff = *kept.select_nth_unstable_by(m, f64::total_cmp).1;
@@ -60,7 +61,8 @@ pub(super) fn smallest(values: impl Iterator<Item = f64>, m: usize) -> (f64, f64
     (kept[..m].iter().copied().fold(f64::NEG_INFINITY, f64::max), next)
 }
 
-/// As [`smallest`], for values with counts.
+/// As [`smallest`], for counts that may be fractions: their total reaches a rank once it rounds to
+/// it. On tied or sorted values, a sort is quicker than the selection in [`largest`].
 pub(super) fn smallest_counted(mut values: Vec<(f64, f64)>, m: usize) -> (f64, f64) {
     values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let at_rank = |rank: usize| {
@@ -89,13 +91,17 @@ mod tests {
             cells in prop::collection::vec((-9..9i8, prop_oneof![1..3u64, 1..90u64]), 0..40),
             rank in 0..400u64,
         ) {
-            let mut values: Vec<Counted> = cells.iter().map(|&(value, count)| (value.into(), count)).collect();
-            let mut rows: Vec<f64> = values.iter().flat_map(|&(value, count)| vec![value; count as usize]).collect();
+            let mut values: Vec<Counted> =
+                cells.iter().map(|&(value, count)| (value.into(), count)).collect();
+            let mut rows: Vec<f64> =
+                values.iter().flat_map(|&(value, count)| vec![value; count as usize]).collect();
             rows.sort_by(|a, b| b.total_cmp(a));
             let selected = largest(&mut values, rank);
-            prop_assert_eq!(selected.map(|(value, _)| value), rows.get((rank as usize).wrapping_sub(1)).copied());
+            let expected = rows.get((rank as usize).wrapping_sub(1)).copied();
+            prop_assert_eq!(selected.map(|(value, _)| value), expected);
             if let Some((value, above)) = selected {
-                let excess: f64 = above.iter().map(|&(larger, count)| (larger - value) * count as f64).sum();
+                let excess: f64 =
+                    above.iter().map(|&(larger, count)| (larger - value) * count as f64).sum();
                 prop_assert_eq!(excess, rows.iter().map(|row| (row - value).max(0.0)).sum::<f64>());
             }
         }

@@ -41,11 +41,12 @@ pub struct Scatter {
 /// The bounds of some rows, and what a guide needs to know of them.
 pub struct OutcomeSummary {
     pub bounds: Bounds,
-    /// Without strays, in effective rows, with outcomes as shares of the guide's range.
+    /// The rows without strays, pooled by score. Weights are effective rows, and outcomes are
+    /// shares of the guide's range.
     pub points: Vec<Point>,
-    /// For each point.
+    /// The scatter of each point.
     pub scatters: Vec<Scatter>,
-    /// Unless outcomes can be negative.
+    /// This is `None` if outcomes can be negative.
     pub positives: Option<Positives>,
     pub scores: Histogram,
 }
@@ -109,7 +110,7 @@ impl Precision {
 }
 
 impl OutcomeSummary {
-    /// For at least one row.
+    /// Needs at least one row.
     pub fn of(rows: OutcomeRows, clips: Clips) -> Self {
         let (all, weights) = (0..rows.scores.len(), rows.weights);
         if weights.is_plain() {
@@ -236,7 +237,7 @@ impl PointSums {
         self.squares += weighted(share * share);
     }
 
-    /// Gives the point if it has rows, and starts the next. A weight of `unit` is one effective row.
+    /// Gives the point if it has rows, and starts the next. An effective row weighs `unit`.
     fn close(&mut self, unit: f64) -> Option<(Point, Scatter)> {
         let Self { score, weight, total, squares, clipped } = std::mem::take(self);
         let [total, squares] = [total, squares].map(|sum| sum as f64 / Self::ONE / unit);

@@ -2,8 +2,8 @@
 //!
 //! It has a vertex at each step of the bounds and each knot of the guide, with the value
 //! `(1 - FREE) clip(q, l, u) + FREE f`. There `q` is the guide, and `l` and `u` are the bounds that
-//! hold it. Exact bounds must hold `f` too, so it is `l + t (u - l)`, where `t` is the guide's share
-//! of the range. Between widened bounds it is `q`. This is the project's own method.
+//! hold it. Exact bounds must hold `f` too, so it is `l + t (u - l)`, where `t` is the guide's
+//! share of the range. Between widened bounds it is `q`. This is the project's own method.
 //!
 //! A payload stores the guide and not the path, so a change to these numbers needs a new format.
 
@@ -24,9 +24,9 @@ pub const STRETCHED_GAPS: f64 = 3.0;
 /// How the bounds hold the guide.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Hold {
-    /// Each bound is first moved outwards by so many times the gap between the two.
+    /// Each bound is first moved outwards by this many times the gap between the two.
     pub gaps: f64,
-    /// The factor of the odds of the guide's share of the range.
+    /// The factor that multiplies the odds of the guide's share of the range.
     pub odds: f64,
     /// Whether the free part is the guide itself. Format 3 keeps it within widened bounds too.
     pub frees_guide: bool,
@@ -67,7 +67,7 @@ pub struct Path {
 }
 
 impl Path {
-    /// `range` is that of the bounds.
+    /// Takes the `range` that the bounds lie in.
     pub fn new(bounds: &Bounds, guide: &Polyline, range: (f64, f64), hold: Hold) -> Self {
         let mut spans = with_knots(bounds, guide);
         if hold.gaps > 0.0 {

@@ -3,7 +3,7 @@
 use super::steps::{Step, rank};
 use crate::calibration::float::{between, share};
 
-/// At least one knot, in order.
+/// The knots in order. There is at least one.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Polyline(pub Vec<Step>);
 

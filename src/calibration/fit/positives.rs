@@ -5,9 +5,9 @@ use std::f64::consts::LN_2;
 /// The positive part of outcomes that are never negative.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Positives {
-    /// Their share of the rows.
+    /// The share of the rows whose outcome is positive.
     pub frequency: f64,
-    /// The mean and variance of their logarithms.
+    /// The mean and variance of the positive outcomes' logarithms.
     pub mean_log: f64,
     pub variance_log: f64,
 }

@@ -47,12 +47,12 @@ impl RangeRule {
     }
 }
 
-/// 0.58 * 100 / 2 falls just short of 29.
+/// Raises `epsilon` past its rounding error, as 0.58 * 100 / 2 falls just short of 29.
 fn generous(epsilon: f64) -> f64 {
     epsilon * (1.0 + 4.0 * f64::EPSILON)
 }
 
-/// For `m` as [`RangeRule::m`] gave it.
+/// The clips of a plain fit, for the `m` that [`RangeRule::m`] gave.
 pub fn clips(rows: OutcomeRows, range_rule: RangeRule, m: usize) -> Result<Clips> {
     let [(min, above_a), (max, below_b)] = extremes(rows, m);
     match range_rule {
@@ -72,9 +72,9 @@ pub fn clips(rows: OutcomeRows, range_rule: RangeRule, m: usize) -> Result<Clips
     }
 }
 
-/// For a segment: the pooled ranges of the bounds and of the guide, widened to its second lowest
-/// and second highest outcome. So it may lie outside them, but one wild outcome widens nothing.
-/// As its rows grow, the guide's range shrinks towards the one that it would have alone.
+/// A segment's clips: the pooled ranges of the bounds and of the guide, widened to its second
+/// lowest and second highest outcome. So it may lie outside them, but one wild outcome widens
+/// nothing. As its rows grow, the guide's range shrinks towards the one that it would have alone.
 pub fn widened(rows: OutcomeRows, bounds: (f64, f64), guide: (f64, f64)) -> Clips {
     let [(min, low), (max, high)] = extremes(rows, 1);
     let [bounds, mut guide] = [bounds, guide].map(|(a, b)| (a.min(low), b.max(high)));

@@ -150,7 +150,7 @@ pub struct Span {
 }
 
 impl Bounds {
-    /// With counts near 1e16 the two differ by less than rounding, which must not cross them.
+    /// Keeps `lower` at or below `upper`. With counts near 1e16, rounding could cross them.
     pub(super) fn new(mut lower: Staircase, upper: Staircase) -> Self {
         let (mut uppers, mut crossed) = (Cursor::new(&upper.0), false);
         for step in &mut lower.0 {
@@ -161,7 +161,7 @@ impl Bounds {
         Self { lower: if crossed { lower.0.into_iter().collect() } else { lower }, upper }
     }
 
-    /// Those of a fit without rows.
+    /// The bounds of a fit without rows.
     pub fn unknown() -> Self {
         let [lower, upper] =
             [0.0, 1.0].map(|value| Staircase(vec![Step { from: f64::NEG_INFINITY, value }]));
@@ -192,7 +192,7 @@ impl Bounds {
     }
 }
 
-/// From pieces over negated scores to the same pieces over the scores, each with its start.
+/// Turns pieces over negated scores into pieces over the scores, each with its start.
 pub fn mirrored<T: Copy>(pieces: &[(f64, T)]) -> impl Iterator<Item = (f64, T)> {
     let starts = pieces[1..].iter().rev().map(|piece| (-piece.0).next_up() + 0.0);
     std::iter::once(f64::NEG_INFINITY).chain(starts).zip(pieces.iter().rev().map(|piece| piece.1))

@@ -1,4 +1,4 @@
-//! Stray scores, such as a sentinel of -9999. The guide leaves their rows out; the bounds keep them.
+//! Stray scores, such as a sentinel of -9999. The guide drops their rows; the bounds keep them.
 
 use crate::calibration::rows::Point;
 
@@ -6,12 +6,12 @@ use crate::calibration::rows::Point;
 const SHARE: f64 = 0.01;
 /// How far a stray lies from the other scores, in multiples of their range.
 const REACH: f64 = 10.0;
-/// Among so many distinct scores, the one at each end may be a stray however many rows it has.
+/// Among this many distinct scores, the one at each end may be a stray however many rows it has.
 const MANY_SCORES: usize = 12;
 /// Probabilities that were computed in Float32 can pass 0 and 1 by this much.
 pub const ROUNDING: f64 = 1e-6;
 
-/// The range in which finite scores are no strays.
+/// The range in which finite scores are not strays.
 #[derive(Debug, Clone, Copy)]
 pub struct UsualRange(f64, f64);
 
@@ -56,7 +56,7 @@ fn trim(
     Some((outermost, inner?.0))
 }
 
-/// If all scores but some strays are probabilities, drops those and gives true.
+/// If all scores but some strays are probabilities, drops the strays and gives true.
 pub fn keep_probabilities(points: &mut Vec<Point>, rows: f64) -> bool {
     let start = points.partition_point(|point| point.score < -ROUNDING);
     let end = points.partition_point(|point| point.score <= 1.0 + ROUNDING);

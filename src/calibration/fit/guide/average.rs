@@ -26,7 +26,7 @@ pub struct Average<'a> {
     /// Whether the curves must keep their totals by themselves, as nothing balances a segment.
     is_segment: bool,
     rows: f64,
-    /// The sum of the curves and of their shares, relative to the best log evidence so far.
+    /// The sums of the curves and of their shares, relative to the best log evidence so far.
     sum: Vec<f64>,
     shares: f64,
     best: f64,
@@ -55,13 +55,13 @@ impl<'a> Average<'a> {
         }
     }
 
-    /// For outcomes whose variance differs from bin to bin.
+    /// Fits to reweighed bins, for outcomes whose variance differs from bin to bin.
     pub fn fitted_to(self, weighed: &'a [Bin]) -> Self {
         Self { weighed, ..self }
     }
 
-    /// Curves near the parent, whose levels are in this `unit`. Even shifts of the log odds raise
-    /// rare events on average, so a segment's prior is centred a little lower.
+    /// Adds curves near the parent, whose levels are in this `unit`. Even shifts of the log odds
+    /// raise rare events on average, so a segment's prior is centred a little lower.
     pub fn add_ladder(&mut self, rungs: &[Rung], unit: f64) {
         let centre = self.mean(|(_, parent)| parent);
         for rung in rungs {
@@ -73,12 +73,12 @@ impl<'a> Average<'a> {
         }
     }
 
-    /// A straight line through a `feature` of the position.
+    /// Adds a straight line through a `feature` of the position.
     pub fn add_line(&mut self, prior: [Normal; 2], prior_odds: f64, feature: impl Fn(f64) -> f64) {
         self.add(prior, prior_odds, !self.is_segment, |(x, _)| ([1.0, feature(x)], 0.0));
     }
 
-    /// A line with a bend at each eighth of the rows, for each deviation of the `bends`.
+    /// Adds a line with a bend at each eighth of the rows, for each deviation of the `bends`.
     pub fn add_bent_lines(&mut self, axis: &Axis, line: [Normal; 2], bends: [f64; 2]) {
         let mut knots: [f64; BENDS + 1] =
             std::array::from_fn(|at| quantile(self.bins, self.rows * at as f64 / BENDS as f64));
@@ -102,8 +102,8 @@ impl<'a> Average<'a> {
         }
     }
 
-    /// Curves near each power of the scores, scaled to the `mean` label. That lies `amount` above
-    /// the label that stands for zero.
+    /// Adds curves near each power of the scores, scaled to the `mean` label. That lies `amount`
+    /// above the label that stands for zero.
     pub fn add_powers(&mut self, axis: &Axis, mean: f64, amount: f64) {
         let typical = axis.linked(axis.mean);
         let prior = POWER_DEVIATIONS.map(|deviation| Normal::around_zero(deviation * amount));
@@ -143,8 +143,9 @@ impl<'a> Average<'a> {
         terms.sum::<f64>() / self.rows
     }
 
-    /// Unless it `integrates` over the posterior, it takes the mode. Under vague priors that has the
-    /// observed total, which the normal approximation overstates where there are hardly any events.
+    /// Adds one model. Unless it `integrates` over the posterior, it takes the mode. Under vague
+    /// priors that has the observed total, which the normal approximation overstates where there
+    /// are hardly any events.
     fn add<const N: usize>(
         &mut self,
         prior: [Normal; N],
@@ -181,7 +182,7 @@ impl<'a> Average<'a> {
     }
 }
 
-/// Halfway between the least rising curve above and the greatest one below.
+/// The curve halfway between the least rising curve above and the greatest one below.
 fn rising(mut values: Vec<f64>) -> Vec<f64> {
     if values.is_sorted() {
         return values;

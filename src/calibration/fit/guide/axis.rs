@@ -10,7 +10,7 @@ use crate::calibration::rows::Point;
 const REACH: f64 = 1000.0;
 /// Where the guide has knots past the ends of the scores, in standard deviations.
 const BEYOND: [f64; 3] = [0.4, 1.2, 3.0];
-/// The same on the way to a stray, in lengths of the axis.
+/// Where it has knots on the way to a stray, in lengths of the axis.
 const FAR_BEYOND: [f64; 3] = [4.0, 16.0, 64.0];
 
 /// Rows at their mean position.
@@ -41,7 +41,7 @@ impl Axis {
         let bin = |point: &Point| Bin { x: point.score, weight: point.weight, total: point.total };
         let mut bins: Vec<Bin> = points.iter().map(bin).collect();
         if in_logits {
-            // Apart from the bins' other fields, so that it vectorises.
+            // The scores are copied out of the bins, so that the link vectorises.
             let mut scores: Vec<f64> = points.iter().map(|point| point.score).collect();
             scores.iter_mut().for_each(|score| *score = link(*score, true));
             bins.iter_mut().zip(scores).for_each(|(bin, log_odds)| bin.x = log_odds);
@@ -79,7 +79,7 @@ impl Axis {
         (Self { in_logits, low, high, limits, ends, mean, deviation }, bins)
     }
 
-    /// Lets the models' lines run on to the lowest or the highest score, which may end a heavy tail.
+    /// Lets the models' lines run on to the lowest or highest score, which may end a heavy tail.
     pub fn extend_to_ends(&mut self, sides: [bool; 2]) {
         let far = FAR_BEYOND[FAR_BEYOND.len() - 1];
         let [first, last] = [0, 1].map(|side| match sides[side] && self.ends[side].is_finite() {
@@ -170,7 +170,7 @@ pub fn quantile(bins: &[Bin], mut weight: f64) -> f64 {
 }
 
 /// Joins neighbours into `count` bins of about equal weight, and cuts those again at the borders of
-/// so many equal `parts` of the axis.
+/// `parts` equal parts of the axis.
 pub fn pool(points: &[Bin], count: usize, parts: usize) -> Vec<Bin> {
     let per_weight = count as f64 / points.iter().map(|point| point.weight).sum::<f64>();
     let (mut bins, mut before, mut last) = (Vec::<Bin>::with_capacity(count + parts), 0.0, None);

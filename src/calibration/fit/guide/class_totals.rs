@@ -17,7 +17,7 @@ use crate::calibration::rows::ClassRows;
 use crate::calibration::weights::ROUNDER;
 
 impl Scaling {
-    /// How far the biases of a segment with so many `effective` rows may be from this guide's: the
+    /// How far the biases of a segment with `effective` rows may be from this guide's: the
     /// root of the mean variance over a ladder of priors, each weighed by its evidence.
     pub(super) fn bias_deviation(&self, rows: ClassRows, effective: f64) -> f64 {
         let totals = self.totals(rows);
@@ -78,10 +78,10 @@ impl Scaling {
     /// term is rounded to a whole number, so the order of the rows does not matter.
     fn totals(&self, rows: ClassRows) -> Vec<[f64; 3]> {
         const LANES: usize = 32;
-        /// Few enough terms for their sum to be exact.
+        /// A run has few enough terms for their sum to be exact.
         const RUN: usize = 64 * LANES;
         const ONE: f64 = (1u64 << 40) as f64;
-        /// In fixed point, about a millionth of a row.
+        /// The unit of counts in fixed point, about a millionth of a row.
         const LEAST_COUNT: i128 = 1 << 44;
         let (classes, weights) = (rows.scores.len(), rows.weights);
         let heaviest = weights.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, max));

@@ -84,7 +84,7 @@ fn unfitted(rows: ClassRows, logits: bool) -> Temperature {
 
 /// The sample in lanes, as the stage that is being fitted reads it.
 struct ClassProblem<'a> {
-    /// A lane for each class, and then the same for the next rows.
+    /// Each [`LANES`] rows have one lane for each class, side by side.
     values: Vec<Lane>,
     sample: &'a ClassSample,
     interrupt: Interrupt,
@@ -111,8 +111,8 @@ impl<'a> ClassProblem<'a> {
         );
     }
 
-    /// The log loss of `predict`'s logits and its gradient, to which `add_gradient` adds the part of
-    /// some rows from their values and their weighted residuals.
+    /// The log loss of `predict`'s logits and its gradient, to which `add_gradient` adds the part
+    /// of some rows from their values and their weighted residuals.
     fn loss(
         &self,
         size: usize,
@@ -160,8 +160,9 @@ impl<'a> ClassProblem<'a> {
         (total(size), (0..size).map(total).collect())
     }
 
-    /// The parameters are the first log slope, each change of it, and the two that lift a mask. They
-    /// are fitted beside a bias for each class, which would otherwise bend them. Gives those biases.
+    /// The parameters are the first log slope, each change of it, and the two that lift a mask.
+    /// They are fitted beside a bias for each class, which would otherwise bend them. Gives those
+    /// biases.
     fn fit_temperature(&self, scaling: &mut Scaling, prior: &Deviations) -> Vec<f64> {
         const FIRST_BIAS: usize = PIECES + 2;
         let (start, rows) = (scaling.temperature, self.sample.weights.iter().sum::<f64>());
@@ -223,7 +224,7 @@ impl<'a> ClassProblem<'a> {
         mode[FIRST_BIAS..].to_vec()
     }
 
-    /// Roughly the loss's second derivative by each of so many corrections.
+    /// Approximates the loss's second derivative by each of the `size` corrections.
     fn curvatures(&self, size: usize) -> Vec<f64> {
         let classes = self.sample.scores.len();
         let (width, mut sums) = (size / classes, vec![[0.0; LANES]; size]);

@@ -57,8 +57,8 @@ impl EventGuide {
     }
 }
 
-/// A few rows cannot tell what their label usually weighs. This moves their `observed` ratio towards
-/// the `pooled` one, counts the effective rows again, and gives the new ratio.
+/// A few rows cannot tell what their label usually weighs. This moves their `observed` ratio
+/// towards the `pooled` one, counts the effective rows again, and gives the new ratio.
 fn lean_on_ratio(points: &mut [Point], observed: f64, pooled: f64) -> f64 {
     let events: f64 = points.iter().map(|point| point.total).sum();
     let non_events: f64 = points.iter().map(|point| point.weight - point.total).sum();

@@ -11,7 +11,7 @@ use super::priors::outcomes as prior;
 use crate::calibration::fit::positives::Positives;
 use crate::calibration::float::exp;
 
-/// The ladder has so many steps of √2 on each side of 1.
+/// The ladder has this many steps of √2 on each side of 1.
 const RUNGS: usize = 20;
 
 /// The factors of the pooled frequency and of the pooled severity. `level` is the mean that the
@@ -34,7 +34,8 @@ pub fn factors(segment: Positives, rows: f64, pooled: Positives, level: f64) -> 
     [frequency, posterior_mean(|log, _| log * (gap - log / 2.0) / variance)]
 }
 
-/// From the log likelihood of a factor against that of 1, given the factor's logarithm and itself.
+/// The posterior mean of a factor. The closure takes a factor's logarithm and the factor, and gives
+/// its log likelihood against that of 1.
 fn posterior_mean(log_likelihood_ratio: impl Fn(f64, f64) -> f64) -> f64 {
     let rungs: [(f64, f64); 2 * RUNGS] = std::array::from_fn(|at| {
         let log = LN_2 / 2.0 * (at as f64 - RUNGS as f64 + f64::from(at >= RUNGS));

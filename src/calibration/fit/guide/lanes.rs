@@ -2,7 +2,7 @@
 
 use crate::calibration::float::{exp, max};
 
-/// Fills `lanes` with the rows of some `columns` from `start`. Past their end, the last row repeats.
+/// Fills `lanes` with the rows of some `columns` from `start`. The last row pads them.
 #[inline(always)]
 pub fn load<const N: usize>(lanes: &mut [[f64; N]], columns: &[&[f64]], start: usize) {
     for (lane, column) in lanes.iter_mut().zip(columns) {
@@ -13,7 +13,7 @@ pub fn load<const N: usize>(lanes: &mut [[f64; N]], columns: &[&[f64]], start: u
     }
 }
 
-/// `f` of each row's two values.
+/// Applies `f` to each row's two values.
 #[inline(always)]
 pub fn zip<const N: usize>(mut a: [f64; N], b: [f64; N], f: impl Fn(f64, f64) -> f64) -> [f64; N] {
     for row in 0..N {
@@ -36,7 +36,7 @@ pub fn product<const N: usize>(a: [f64; N], b: [f64; N]) -> [f64; N] {
     zip(a, b, |a, b| a * b)
 }
 
-/// For each row, `f` folded over its classes.
+/// Folds `f` over the classes of each row.
 #[inline(always)]
 pub fn fold<const N: usize>(
     rows: &[[f64; N]],
@@ -62,7 +62,8 @@ pub fn update<const N: usize>(
     }
 }
 
-/// No share is 0. Gives the logarithm that it subtracted, and the sum that it then divided by.
+/// Turns logarithms into shares, none of them 0. Gives the logarithm that it subtracted, and the
+/// sum that it then divided by.
 #[inline(always)]
 pub fn softmax<const N: usize>(logs: &mut [[f64; N]]) -> ([f64; N], [f64; N]) {
     let tops = fold(logs, f64::NEG_INFINITY, |top, log| max(log, top));

@@ -1,12 +1,12 @@
 //! The mode of a posterior, by limited-memory BFGS on parameters scaled to a curvature of about 1.
 //!
-//! Each direction comes from the two-loop recursion (Nocedal, 1980), and its length from backtracking.
+//! The two-loop recursion (Nocedal, 1980) gives each direction, and backtracking its length.
 
 use crate::calibration::float::{dot, log};
 use crate::calibration::interrupt::Interrupt;
 
 const MAX_ITERATIONS: usize = 40;
-/// For each parameter. Costs are log likelihoods, so a smaller gain means nothing.
+/// The least gain for each parameter. Costs are log likelihoods, so a smaller one means nothing.
 const LEAST_GAIN: f64 = 5e-4;
 
 fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
@@ -21,7 +21,7 @@ pub struct Parameter {
     pub deviation: f64,
     /// Whether the prior is Student's t, with the curvature of the normal one at its centre.
     pub has_heavy_tails: bool,
-    /// Roughly the second derivative of the loss.
+    /// An estimate of the second derivative of the loss.
     pub curvature: f64,
 }
 
@@ -48,8 +48,8 @@ impl Parameter {
     }
 }
 
-/// `loss` gives the negative log likelihood and its gradient. No step moves a parameter further
-/// than `reach`.
+/// Finds the mode. `loss` gives the negative log likelihood and its gradient. No step moves a
+/// parameter further than `reach`.
 pub fn posterior_mode(
     parameters: &[Parameter],
     reach: f64,
@@ -84,7 +84,7 @@ fn minimise(
 ) -> Vec<f64> {
     let (mut point, least_gain) = (vec![0.0; reaches.len()], LEAST_GAIN * reaches.len() as f64);
     let (mut cost, mut gradient) = objective(&point);
-    // Each step, with the change of gradient that it made.
+    // The history has each step, with the change of gradient that it made.
     let mut history: Vec<(Vec<f64>, Vec<f64>)> = Vec::new();
     for _ in (0..MAX_ITERATIONS).take_while(|_| !interrupt.is_requested()) {
         let uphill = solve(&history, gradient.clone());

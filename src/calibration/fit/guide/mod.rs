@@ -1,4 +1,4 @@
-//! Smooth guides. The default estimate is the point between the bounds that is nearest to its guide.
+//! Smooth guides. The default estimate is the point between the bounds nearest to its guide.
 //!
 //! For one score, rows are binned along an [`axis`], a few small [`model`]s are fitted to the bins,
 //! and the guide is their [`average`]. For several classes it is a [`Scaling`] of all their scores.

@@ -15,7 +15,7 @@ const MAX_ITERATIONS: usize = 100;
 #[derive(Debug, Clone, Copy)]
 pub enum Likelihood {
     Logistic,
-    /// With this variance for each row.
+    /// Each row has this variance.
     Normal(f64),
 }
 
@@ -24,7 +24,7 @@ pub struct Posterior<const N: usize> {
     mode: [f64; N],
     /// The Cholesky factor of the precision, with reciprocals on its diagonal.
     factor: [[f64; N]; N],
-    /// Up to a constant that all models of the same bins share.
+    /// It omits a constant that all models of one set of bins share.
     pub log_evidence: f64,
 }
 
@@ -32,7 +32,7 @@ pub struct Posterior<const N: usize> {
 pub type Terms<const N: usize> = ([f64; N], f64);
 
 impl<const N: usize> Posterior<N> {
-    /// By Newton's method.
+    /// Finds the mode by Newton's method.
     pub fn fit(
         bins: &[Bin],
         terms: &[Terms<N>],
@@ -62,7 +62,7 @@ impl<const N: usize> Posterior<N> {
                 }
                 Likelihood::Normal(_) => 0.0,
             };
-            // The curvature changes at most e-fold with each unit of log odds, so this much descends.
+            // The curvature changes at most e-fold per unit of log odds, so this length descends.
             let length = if reach > 1.0 { libm::log1p(reach) / reach } else { 1.0 };
             fit.mode.iter_mut().zip(step).for_each(|(value, step)| *value += length * step);
             if reach < 0.2 {
@@ -110,7 +110,7 @@ impl<const N: usize> Posterior<N> {
     }
 }
 
-/// Of the lower triangle. A matrix that rounding has left singular gives NaN, and so no evidence.
+/// Factors the lower triangle. A singular matrix gives NaN, and so no evidence.
 fn cholesky<const N: usize>(mut matrix: [[f64; N]; N]) -> [[f64; N]; N] {
     for i in 0..N {
         for j in 0..=i {

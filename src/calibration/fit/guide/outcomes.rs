@@ -26,7 +26,7 @@ pub struct OutcomeGuide {
     pub curve: Polyline,
     pub hold: Hold,
     pub spread: Spread,
-    /// All zero if outcomes can be negative, if too few are positive, and in format 2.
+    /// These are all zero if outcomes can be negative, if too few are positive, and in format 2.
     pub positives: Positives,
 }
 
@@ -112,12 +112,12 @@ impl OutcomeGuide {
     }
 }
 
-/// How much a segment takes from the pooled rows, if so many of its own show how outcomes vary.
+/// How much a segment takes from the pooled rows, if `rows` of its rows show how outcomes vary.
 pub fn borrowed_share(rows: f64) -> f64 {
     1.0 / (1.0 + (rows / prior::BORROWING_ROWS) * (rows / prior::BORROWING_ROWS))
 }
 
-/// Widened bounds no longer make up for clipping the extremes, so the clips move away from the mean.
+/// Widened bounds no longer make up for clipping the extremes, so this moves the clips outwards.
 fn loosened(
     shares: &Shares,
     summary: &OutcomeSummary,
@@ -126,7 +126,7 @@ fn loosened(
 ) -> (f64, f64) {
     let ((low, mut high), mean) = (shares.range, shares.mean_outcome());
     if let Some(positives) = summary.positives.filter(|_| low == 0.0) {
-        // The second largest of a few claims says little, so the scores' size of a claim counts too.
+        // The second largest of a few claims says little, so the predicted claim size counts too.
         let finite = summary.points.iter().filter(|point| point.score.is_finite());
         let expected: f64 = finite.map(|point| point.weight * point.score).sum();
         high = high.max(expected / (positives.frequency * shares.rows).max(1.0)).min(extremes.1);

@@ -23,7 +23,7 @@ pub struct Rung {
     /// The standard deviations of the two coefficients.
     pub level: f64,
     pub slope: f64,
-    /// Against a straight line.
+    /// The model's prior odds against a straight line.
     pub prior_odds: f64,
 }
 
@@ -35,10 +35,11 @@ const fn rung(level: f64, slope: f64, prior_odds: f64) -> Rung {
 pub mod events {
     use super::{Normal, Rung, rung};
 
-    /// Near "the model is already right". By loss: with 100 rows, a good model must be left alone.
+    /// The ladder near "the model is already right". By loss: with 100 rows, a good model must be
+    /// left alone.
     pub const NEAR_SCORES: [Rung; 2] = [rung(0.15, 0.08, 1.0), rung(1.0, 0.4, 1.0)];
-    /// Near the pooled guide. By totals, the first rungs keep identical segments together. By loss,
-    /// the last lets a segment with 50 times the events be heard.
+    /// The ladder near the pooled guide. By totals, the first rungs keep identical segments
+    /// together. By loss, the last lets a segment with 50 times the events be heard.
     pub const NEAR_POOLED: [Rung; 5] = [
         rung(0.03, 0.02, 8.0),
         rung(0.1, 0.05, 4.0),
@@ -46,9 +47,9 @@ pub mod events {
         rung(0.8, 0.2, 1.0),
         rung(2.0, 0.4, 0.25),
     ];
-    /// Of every line. Vague: two deviations reach a rate of 1 in 400.
+    /// The level of every line. It is vague: two deviations reach a rate of 1 in 400.
     pub const LEVEL: Normal = Normal::around_zero(3.0);
-    /// For each standard deviation of the scores. By loss; the mean is an AUC of about 0.8.
+    /// The slope for each standard deviation of the scores. By loss; the mean is an AUC near 0.8.
     pub const SLOPE: Normal = Normal { mean: 1.2, deviation: 1.5 };
     /// A line through log odds that count logarithmically beyond about `DAMPED_FROM`. By loss, on
     /// models that grow overconfident in the tails, such as naive Bayes.
@@ -69,7 +70,7 @@ pub mod events {
 pub mod outcomes {
     use super::{Rung, rung};
 
-    /// By loss, as for events.
+    /// The ladder near the scores. By loss, as for events.
     pub const NEAR_SCORES: [Rung; 2] = [rung(0.05, 0.05, 1.0), rung(0.3, 0.2, 1.0)];
     /// The ladder for events, whose log odds have a noise of at least 2. By totals of skewed
     /// amounts, the first rung is narrower.
@@ -81,12 +82,14 @@ pub mod outcomes {
         rung(1.0, 0.4, 0.25),
     ];
     pub const BENDS: [f64; 2] = [0.1, 0.4];
-    /// As for events. With fewer rows, the widened bounds are too far apart to move the guide.
+    /// This equals the limit for events. With fewer rows, the widened bounds are too far apart to
+    /// move the guide.
     pub const ROWS_FOR_BOUNDS: f64 = 200.0;
-    /// For a segment, by loss. An outcome tells more than an event, so it takes fewer rows.
+    /// The rows that a segment needs for lines, by loss. An outcome tells more than an event, so it
+    /// takes fewer rows.
     pub const ROWS_FOR_LINES: f64 = 30.0;
 
-    /// Of a segment's rows with a positive outcome, so many halve what it borrows of the pooled
+    /// This many rows with a positive outcome halve what a segment borrows of the pooled
     /// noise and range. By totals.
     pub const BORROWING_ROWS: f64 = 100.0;
 
@@ -100,7 +103,7 @@ pub mod outcomes {
         let (root, fourth_root) = (score.sqrt(), score.sqrt().sqrt());
         [fourth_root, root, root * fourth_root, score, score * root]
     }
-    /// Of the level and the slope around each power.
+    /// The deviations of the level and the slope around each power.
     pub const POWER_DEVIATIONS: [f64; 2] = [1.0, 0.1];
     pub const POWER_ODDS: f64 = 0.3;
 
@@ -110,7 +113,7 @@ pub mod outcomes {
     /// How far the mean log of a segment's outcomes may differ through their shape alone. It only
     /// keeps very many rows from making a small difference certain.
     pub const SHAPE_DEVIATION: f64 = 0.1;
-    /// With fewer positive outcomes, the pooled frequency and severity are too vague to test against.
+    /// With fewer positive outcomes, the pooled frequency and severity are too vague to use.
     pub const POSITIVE_ROWS: f64 = 20.0;
 }
 
@@ -118,7 +121,8 @@ pub mod outcomes {
 pub mod classes {
     /// The standard deviations of the guide's parameters.
     pub struct Deviations {
-        /// Of the temperature's first piece, and of its change from each piece to the next.
+        /// The deviations of the temperature's first piece, and of its change from each piece to
+        /// the next.
         pub log_slope: f64,
         pub bend: f64,
         pub mask_share: f64,
@@ -126,7 +130,7 @@ pub mod classes {
         /// Its prior has heavy tails, since a model may have been trained on rebalanced classes.
         pub bias: f64,
         pub own_factor: f64,
-        /// To be divided by the number of classes.
+        /// This is divided by the number of classes.
         pub other_factors: f64,
     }
 
@@ -150,11 +154,11 @@ pub mod classes {
     };
     /// The deviations that a segment's biases may have, with their prior odds.
     pub const SEGMENT_BIASES: [(f64, f64); 4] = [(0.03, 8.0), (0.1, 4.0), (0.3, 0.5), (0.8, 0.1)];
-    /// The gaps that widen each table's bounds. Only the bounds can mend a guide of the wrong shape,
-    /// which a segment inherits too, so its own are not much wider.
+    /// The gaps that widen each table's bounds. Only the bounds can mend a guide of the wrong
+    /// shape, which a segment inherits too, so its own are not much wider.
     pub const GAPS: f64 = 1.0;
     pub const SEGMENT_GAPS: f64 = 1.5;
-    /// From so many rows on, and up to so many classes, each class is corrected by all the others.
+    /// From this many rows on, and up to this many classes, every class corrects every other.
     pub const MATRIX_ROWS: f64 = 500.0;
     pub const MATRIX_CLASSES: usize = 32;
 }

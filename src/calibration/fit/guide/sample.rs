@@ -11,7 +11,7 @@ use crate::calibration::weights::Sums;
 
 /// More scores than this would change the guide too little to be worth their time.
 const MAX_SCORES: usize = 1 << 18;
-/// However many classes there are, so many rows are kept.
+/// However many classes there are, this many rows are kept.
 const LEAST_ROWS: usize = 2000;
 
 /// Distinct rows in an order of their own, so that no sum depends on the order they came in.
@@ -19,9 +19,10 @@ pub struct ClassSample {
     /// A column for each class.
     pub scores: Vec<Vec<f64>>,
     pub labels: Vec<u32>,
-    /// In effective rows.
+    /// Each row's weight, in effective rows.
     pub weights: Vec<f64>,
-    /// By class, from the log probabilities of the weighted population to those of effective rows.
+    /// Each class's shift from the log probabilities of the weighted population to those of
+    /// effective rows.
     pub shifts: Vec<f64>,
     /// The effective rows of each class, before any were left out.
     pub members: Vec<f64>,

@@ -1,8 +1,9 @@
 //! The guide for several classes: a bent temperature, and then a small correction of each class.
 //!
-//! With `z` the logits that the [`Temperature`] gives, `f = log((1 - softness) softmax(z) + softness
-//! / K)`, and the guide is `softmax(f + bias + factors f)`. The first step extends temperature scaling
-//! (Guo et al., 2017), and the second is a regularised Dirichlet calibration (Kull et al., 2019).
+//! With `z` the logits that the [`Temperature`] gives,
+//! `f = log((1 - softness) softmax(z) + softness / K)`, and the guide is
+//! `softmax(f + bias + factors f)`. The first step extends temperature scaling (Guo et al., 2017),
+//! and the second is a regularised Dirichlet calibration (Kull et al., 2019).
 
 use std::ops::Range;
 
@@ -64,7 +65,7 @@ impl Scaling {
         );
     }
 
-    /// From depths to the log probabilities that the corrections read.
+    /// Turns depths into the log probabilities that the corrections read.
     #[inline(always)]
     pub(super) fn temper<const N: usize>(
         &self,
@@ -82,7 +83,7 @@ impl Scaling {
         );
     }
 
-    /// The same guide with class `i` taken from position `old[i]`.
+    /// This guide with class `i` taken from position `old[i]`.
     pub fn reordered(&self, old: &[usize]) -> Self {
         let width = self.corrections.len() / old.len();
         let mut corrections = Vec::with_capacity(self.corrections.len());

@@ -1,7 +1,7 @@
 //! Outcomes as shares of a range, the straight line through them, and what that line leaves over.
 //!
 //! The *skew* is the most that an outcome is of what the line, or else the mean, explains, both
-//! counted from the lowest outcome; or the same from the highest. This is the project's own measure.
+//! counted from the lowest outcome; or both from the highest. This is the project's own measure.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ pub struct Shares {
     scatters: Vec<Scatter>,
     pub rows: f64,
     pub mean: f64,
-    /// Of the least-squares line, for each unit of the axis.
+    /// The slope of the least-squares line, for each unit of the axis.
     slope: f64,
     centre: f64,
 }
@@ -35,7 +35,7 @@ impl Shares {
         Self { range, points, scatters, rows, mean, slope, centre: axis.mean }
     }
 
-    /// The same in a range that holds this one, and that every clipped outcome reaches.
+    /// These points as shares of a wider `range`, whose ends the clipped outcomes move to.
     pub fn unclipped(&self, range: (f64, f64), axis: &Axis) -> Self {
         let [start, end] = [self.range.0, self.range.1].map(|end| share_or_zero(range, end));
         let moved = |(point, scatter): (&Bin, &Scatter)| {
@@ -119,7 +119,7 @@ impl Shares {
                 axis,
                 #[inline(always)]
                 |start, outcomes, lines| {
-                    // Whole numbers add up to the same in any order.
+                    // Whole numbers give one sum in any order.
                     let mut halves = [[0u64; 2]; 4];
                     for (row, (&outcome, &line)) in (start..).zip(outcomes.iter().zip(lines)) {
                         let (weight, residual) =
@@ -145,8 +145,8 @@ impl Shares {
         (a / b) / (c / d)
     }
 
-    /// Hands `visit` each block of a `chunk`: its start within the chunk, its outcomes, and the line
-    /// at its scores.
+    /// Hands `visit` each block of a `chunk`: its start within the chunk, its outcomes, and the
+    /// line at its scores.
     #[inline(always)]
     fn in_blocks(
         &self,

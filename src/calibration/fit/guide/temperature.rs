@@ -1,8 +1,9 @@
 //! A temperature that bends, and that knows what a mask stands for.
 //!
-//! A score's *depth* is `log(its row's largest / itself)`, and its logit is `-b(min(depth, floor))`,
-//! where `b` rises from 0 in straight pieces. A masked score, such as 0 or a logit of -inf, is lifted
-//! from the floor by `mask_share (b(floor) - b(its row's greatest unmasked depth)) + mask_lift`.
+//! A score's *depth* is `log(its row's largest / itself)`, and its logit is
+//! `-b(min(depth, floor))`, where `b` rises from 0 in straight pieces. A masked score, such as 0 or
+//! a logit of -inf, is lifted from the floor by
+//! `mask_share (b(floor) - b(its row's greatest unmasked depth)) + mask_lift`.
 //! This is the project's own method.
 
 use super::lanes::{add, fold, update, zip};
@@ -20,14 +21,14 @@ pub struct Temperature {
     pub floor: f64,
     /// Depths past this one are masks.
     pub mask_depth: f64,
-    /// Of each piece. They are inverse temperatures.
+    /// The slope of each piece, which is an inverse temperature.
     pub slopes: [f64; PIECES],
     pub mask_share: f64,
     pub mask_lift: f64,
 }
 
 impl Temperature {
-    /// One that neither bends nor lifts masks.
+    /// A temperature that neither bends nor lifts masks.
     pub fn straight(in_logs: bool, floor: f64, slope: f64) -> Self {
         let slopes = [slope; PIECES];
         Self { in_logs, floor, mask_depth: f64::MAX, slopes, mask_share: 0.0, mask_lift: 0.0 }

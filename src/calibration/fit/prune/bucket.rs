@@ -20,7 +20,7 @@ pub trait Bucket:
     fn rows(self) -> usize;
 }
 
-/// For rows without weights, whose counts are whole.
+/// Counts are the bucket for rows that have whole counts and no weights.
 impl Bucket for Counts {
     type Mass = Self;
 
@@ -39,7 +39,7 @@ impl Bucket for Counts {
     }
 }
 
-/// For rows with weights or counts.
+/// The bucket for rows with weights, or with counts that are large or fractional.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct WeightedBucket {
     mass: Weighted,

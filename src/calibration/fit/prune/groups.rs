@@ -1,4 +1,4 @@
-//! The same passes over many groups, whose rows come in batches and may be on other machines.
+//! Pruning in passes over many groups, whose rows come in batches and may be on other machines.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::calibration::mass::{MAX_TOTAL_COUNT, from_fixed};
 use crate::calibration::rows::Rows;
 use crate::calibration::{Error, Result};
 
-/// For all groups together, which share it by their rows.
+/// The budget of all groups together, which share it by their rows.
 const BUDGET: Budget = Budget { buckets: 1 << 21, kept: 1 << 22 };
 const LEAST_BUDGET: usize = 64;
 
@@ -17,16 +17,16 @@ const LEAST_BUDGET: usize = 64;
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "B: Bucket")]
 pub struct GroupTallies<B> {
-    /// Of the groups that had any.
+    /// The tally of each group that had rows, with the group's index.
     tallies: Vec<(usize, Tally<B>)>,
-    /// The same for the same rows, however they are ordered or split.
+    /// A hash of the rows that does not depend on how they are ordered or split.
     checksum: u64,
 }
 
 /// Carries out one pass.
 pub struct GroupCounter<B> {
     plans: Vec<Plan>,
-    /// Several for each group if there are fewer groups than threads.
+    /// Each group has `lanes` tallies: several if there are fewer groups than threads.
     tallies: Vec<Tally<B>>,
     lanes: usize,
     checksum: u64,
@@ -56,7 +56,7 @@ impl<B: Bucket> GroupCounter<B> {
         self.checksum = self.checksum.wrapping_add(checksum);
     }
 
-    /// Adds what another counter found under the same plans.
+    /// Adds what another counter found under this one's plans.
     pub fn absorb(&mut self, report: GroupTallies<B>) {
         self.checksum = self.checksum.wrapping_add(report.checksum);
         for (group, other) in report.tallies {
@@ -96,7 +96,7 @@ fn checksum(rows: Rows, group: usize) -> u64 {
 /// Plans the passes of all groups.
 pub struct Planner<B: Bucket> {
     searches: Vec<Search<B>>,
-    /// Of each group that has rows and is done.
+    /// The summary of each group that has rows and is done.
     pub summaries: Vec<Option<BinarySummary>>,
     checksum: Option<u64>,
 }
@@ -107,7 +107,7 @@ impl<B: Bucket> Planner<B> {
         Self { searches, summaries: (0..groups).map(|_| None).collect(), checksum: None }
     }
 
-    /// Those of the next pass, if one is needed.
+    /// The plans of the next pass, if one is needed.
     pub fn plans(&self) -> Option<Vec<Plan>> {
         let plans = self.searches.iter().map(Search::plan);
         plans.clone().any(|plan| !matches!(plan, Plan::Done)).then(|| plans.cloned().collect())

@@ -21,6 +21,7 @@ struct Sketched {
     total: Counts,
 }
 
+/// The rows of all periods, sorted once.
 pub struct Growing {
     scores: Vec<f64>,
     /// Twice the period of each sorted row, plus 1 for an event.
@@ -33,7 +34,7 @@ pub struct Growing {
 impl Growing {
     pub const MAX_PERIODS: usize = 1 << 14;
 
-    /// For plain rows, with where each period `ends`.
+    /// Takes rows without weights or counts, and the row at which each period `ends`.
     pub fn new(rows: Rows, ends: &[usize]) -> Self {
         assert!(ends.len() <= Self::MAX_PERIODS && rows.weights.is_plain());
         let sort = || {
@@ -51,7 +52,7 @@ impl Growing {
         Self { starts: std::iter::successors(Some(0), next).collect(), scores, codes, prefixes }
     }
 
-    /// Of the rows up to the end of this period, if there are any.
+    /// Prunes the rows up to the end of this period, if there are any.
     pub fn prefix(&self, period: usize) -> Option<Pruned<Counts>> {
         let Sketched { cells, total } = &self.prefixes[period];
         let limit = 2 * period as u16 + 2;
@@ -74,7 +75,7 @@ impl Growing {
                 diagram.pool(mass);
                 continue;
             }
-            // Without a branch, which the rows of later periods would mispredict.
+            // This avoids a branch, which the rows of later periods would mispredict.
             let (rows, mut kept) = (self.starts[bucket]..self.starts[bucket + 1], 0);
             cases.resize(cases.len().max(rows.len()), Case::new(0.0, 0));
             for (&score, &code) in self.scores[rows.clone()].iter().zip(&self.codes[rows]) {
@@ -96,7 +97,7 @@ impl Growing {
     }
 }
 
-/// The rows whose codes are below the `limit`.
+/// Counts the rows whose codes are below the `limit`.
 #[inline(always)]
 fn count(codes: &[u16], limit: u16) -> Counts {
     let add = |(rows, events): (u16, u16), &code: &u16| {

@@ -5,7 +5,7 @@
 //! next counts rows in the ordered buckets of a [`tree`]. Buckets that cannot come near the hull
 //! are closed, and the last pass keeps the rows of the others. If those are too many, passes in
 //! between cut the open buckets finer. Every [`Tally`] adds up, across threads or machines.
-//! Weighted rows in memory are sorted unless they have few distinct scores, and pruned by [`corners`].
+//! Weighted rows in memory with many distinct scores are sorted instead, and pruned by [`corners`].
 
 mod bucket;
 pub mod groups;
@@ -38,7 +38,7 @@ use crate::calibration::weights::{LabelTotals, Weights};
 /// Each part counts into a table of its own, so more parts would cost more than they save.
 const MAX_PARTS: usize = 8;
 
-/// All that a fit needs to know of its rows, the same however they were split or ordered.
+/// All that a fit needs to know of its rows. It does not depend on how they were split or ordered.
 pub struct Pruned<M> {
     pub(super) diagram: Diagram<M>,
     /// The diagram's hull, if it was found on the way.
@@ -62,7 +62,7 @@ fn count_in_parts<B: Bucket>(tallies: &mut [Tally<B>], plan: &Plan, rows: Rows) 
     tallies.par_iter_mut().enumerate().for_each(count);
 }
 
-/// For at least one row.
+/// Prunes rows that are all in memory, by the quickest route. Needs at least one row.
 pub fn in_memory<B: Bucket>(rows: Rows) -> Pruned<B::Mass> {
     if rows.len() < MIN_PARALLEL_FIT {
         return sorted(rows);
@@ -90,7 +90,7 @@ fn one_pass<B: Bucket>(plan: &Plan, rows: Rows) -> Tally<B> {
 
 /// Fits that make no sketch of their own get their histogram from one made here.
 impl Histogram {
-    /// For at least one row, in any order.
+    /// Needs at least one row. The scores may come in any order.
     pub fn of(scores: &[f64], weights: Weights) -> Self {
         let rows = Rows { scores, events: &vec![false; scores.len()], weights };
         match weights.is_whole() {
@@ -99,7 +99,7 @@ impl Histogram {
         }
     }
 
-    /// Of each row's largest score.
+    /// The histogram of each row's largest score.
     pub fn of_top_scores(rows: ClassRows) -> Self {
         Self::of(&top_scores(rows.scores), rows.weights)
     }
@@ -125,7 +125,7 @@ fn cells<B: Bucket>(rows: Rows) -> Cells<B::Mass> {
     one_pass::<B>(&Plan::Sketch(rows.heaviest()), rows).cells()
 }
 
-/// Sorts rows whose sketch drops at least so many bits, and prunes them by [`corners`].
+/// Sorts rows whose sketch drops at least `dropped` bits, and prunes them by [`corners`].
 fn in_blocks<M: BinaryMass>(rows: Rows, dropped: u32) -> Pruned<M> {
     let heaviest = rows.heaviest();
     let (sums, parts) = rayon::join(
@@ -178,6 +178,10 @@ mod tests {
         }
     }
 
+    fn some_rows() -> impl Strategy<Value = TestRows> {
+        TestRows::any(6000).prop_filter("no rows", |sample| !sample.scores.is_empty())
+    }
+
     #[test]
     fn ordinary_rows_are_kept_within_the_budget() {
         let mut random = Pcg64::seed_from_u64(0);
@@ -194,18 +198,20 @@ mod tests {
 
         #[test]
         fn blocks_give_the_summary_of_sorted_rows(
-            sample in TestRows::any(6000).prop_filter("no rows", |sample| !sample.scores.is_empty()),
+            sample in some_rows(),
             stride in 1..4usize,
         ) {
             let rows = sample.rows();
             let some = Vec::from_iter(rows.scores.iter().step_by(stride).copied());
-            let found: BinarySummary = in_blocks::<Weighted>(rows, sketch::least_dropped(&some)).into();
-            prop_assert_eq!(format!("{found:?}"), format!("{:?}", BinarySummary::from(sorted::<Weighted>(rows))));
+            let dropped = sketch::least_dropped(&some);
+            let found = BinarySummary::from(in_blocks::<Weighted>(rows, dropped));
+            let expected = BinarySummary::from(sorted::<Weighted>(rows));
+            prop_assert_eq!(format!("{found:?}"), format!("{expected:?}"));
         }
 
         #[test]
         fn pruning_changes_nothing(
-            sample in TestRows::any(6000).prop_filter("no rows", |sample| !sample.scores.is_empty()),
+            sample in some_rows(),
             parts in 1..4usize,
             buckets in 1..400usize,
             kept in prop_oneof![0..300usize, Just(usize::MAX)],

@@ -32,13 +32,14 @@ impl Budget {
     pub const UNLIMITED: Self = Self { buckets: usize::MAX, kept: usize::MAX };
 }
 
-/// Neighbouring rows: closed for good, or open and cut into so many buckets for the current pass.
+/// Neighbouring rows: closed for good, or open and cut into `buckets` for the current pass.
 #[derive(Clone, Copy)]
 struct Run<M> {
     mass: M,
     buckets: usize,
 }
 
+/// The state of one group between passes.
 pub struct Search<B: Bucket> {
     plan: Plan,
     /// The result so far, from the sketch on.
@@ -113,7 +114,7 @@ impl<B: Bucket> Search<B> {
     /// too many rows to keep. Gives how many distinct scores the next pass may keep.
     fn narrow(&mut self, tree: &mut BucketTree, mut buckets: Vec<B>, budget: Budget) -> usize {
         buckets.resize(tree.buckets(), B::default());
-        // Each closed run, and each bucket that has rows with its number.
+        // The parts are the closed runs, and the buckets that have rows, each with its number.
         let mut numbered = buckets.iter().enumerate();
         let mut parts = Vec::with_capacity(buckets.len() + self.runs.len());
         for run in &self.runs {
@@ -151,7 +152,7 @@ impl<B: Bucket> Search<B> {
             }
         }
         tree.levels.push(level);
-        // Only ties can make so many rows few enough, and each thread holds its own on trial.
+        // After a cut, the rows fit only if many tie. Each thread tries, so each gets a quarter.
         if cuts { budget.kept / 4 } else { usize::MAX }
     }
 

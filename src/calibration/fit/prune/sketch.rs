@@ -1,7 +1,7 @@
 //! Sums of rows by score, with as few low bits of the scores dropped as will keep them few.
 //!
 //! The number of bits depends only on the set of all scores, so sketches of parts merge into the
-//! sketch of the whole. Just below 1, the bits are those of `1 - score`, where probabilities differ.
+//! sketch of the whole. Just below 1, where probabilities crowd, the bits are of `1 - score`.
 
 use std::ops::Add;
 
@@ -43,20 +43,20 @@ pub fn least_dropped(scores: &[f64]) -> u32 {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Sketch<B> {
     pub dropped: u32,
-    /// In order and distinct up to `settled`.
+    /// The first `settled` cells are distinct and in order.
     pub cells: Vec<Case<B>>,
     settled: usize,
 }
 
 impl<B: Copy + Send + Add<Output = B>> Sketch<B> {
-    /// From points in order.
+    /// Sketches distinct points that are in order.
     pub fn of_distinct(cells: Vec<Case<B>>) -> Self {
         let mut sketch = Self { dropped: 0, settled: cells.len(), cells };
         sketch.coarsen();
         sketch
     }
 
-    /// From sorted rows, in parts, whose sketch drops at least so many bits.
+    /// Sketches sorted rows, in parts, that are known to need at least `dropped` bits dropped.
     pub fn of_sorted(parts: &[Vec<Case>], dropped: u32, value: impl Fn(f64) -> B + Sync) -> Self {
         let of_part = |part: &Vec<Case>| {
             let (mut rest, mut cells) = (&part[..], Vec::new());
@@ -149,7 +149,7 @@ pub struct Cells<M> {
 }
 
 impl<M: BinaryMass> Cells<M> {
-    /// An event's mass counts `odds` times as much as a non-event's.
+    /// Bins the cells. An event's mass counts `odds` times as much as a non-event's.
     pub fn histogram(&self, odds: f64) -> Histogram {
         let weighed = self.middles.iter().map(|&(score, mass)| {
             let [non_events, events] = mass.by_label();
@@ -171,7 +171,7 @@ pub struct Funnel<B> {
 }
 
 impl<B: Copy + Default + Add<Output = B>> Funnel<B> {
-    /// The key of a NaN.
+    /// This is the key of a NaN, which no row has.
     const EMPTY: i64 = i64::MAX;
 
     pub fn for_rows(rows: usize) -> Self {
@@ -180,7 +180,7 @@ impl<B: Copy + Default + Add<Output = B>> Funnel<B> {
         Self { slots: vec![empty; 1 << bits].into(), shift: u64::BITS - bits }
     }
 
-    /// Takes rows whose keys have about so many bits `dropped`, and passes some on to `out`.
+    /// Takes rows whose keys lack about `dropped` low bits, and passes some on to `out`.
     #[inline(always)]
     pub fn adder<'a>(
         &'a mut self,

@@ -153,7 +153,7 @@ impl<B: Bucket> Tally<B> {
             #[inline(always)]
             |block| {
                 let (buckets, cell) = (&mut self.buckets[..], tree.grid.locator());
-                // Apart from the sums, so that the cache misses of many rows overlap.
+                // Cells are found before the sums, so that the cache misses of many rows overlap.
                 let mut cells = [0; BLOCK];
                 tree.place(block.scores, &mut cells);
                 fetching(
@@ -164,7 +164,7 @@ impl<B: Bucket> Tally<B> {
                         cells[row] = cell(cells[row]) as u64;
                         let bucket = buckets.as_ptr().wrapping_add(cells[row] as usize);
                         prefetch(bucket);
-                        // A large one may end in the next line.
+                        // A large bucket may end in the next cache line.
                         if size_of::<B>() > 16 {
                             prefetch(bucket.wrapping_add(1).wrapping_byte_sub(1));
                         }
@@ -187,7 +187,7 @@ impl<B: Bucket> Tally<B> {
                 let (cell, is_open) = (tree.grid.locator(), tree.levels[0].openness());
                 let mut positions = [0; BLOCK];
                 tree.place(block.scores, &mut positions);
-                // Without a branch, which the few open rows would each mispredict.
+                // This avoids a branch, which the few open rows would each mispredict.
                 let (mut open, mut count) = ([0; BLOCK], 0);
                 fetching(
                     &[block.scores.as_ptr()],

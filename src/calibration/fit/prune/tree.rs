@@ -24,7 +24,7 @@ struct Cut {
 /// What becomes of the buckets of one pass in the next.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Level {
-    /// For each 64 buckets, which are open, and how many open ones come before them.
+    /// Each 64 buckets have a bit mask of the open ones, and the number of open ones before them.
     open: Vec<(u64, u32)>,
     cuts: Vec<Cut>,
     parts: u32,
@@ -60,7 +60,7 @@ impl Level {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BucketTree {
-    /// Over stretched scores.
+    /// The grid over stretched scores.
     pub grid: Grid,
     pub levels: Vec<Level>,
 }
