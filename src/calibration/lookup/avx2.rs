@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
-use super::Simd;
+use super::simd::Simd;
 
 /// Proof that the CPU has AVX2, which every `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]

@@ -4,8 +4,8 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
-use super::Simd;
 use super::avx2;
+use super::simd::Simd;
 
 /// Proof that the CPU has AVX-512, which every `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]

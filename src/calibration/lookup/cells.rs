@@ -5,8 +5,9 @@
 
 use std::mem::MaybeUninit;
 
+use super::block::{BLOCK, Ranks, fetching};
 use super::grid::Grid;
-use super::{BLOCK, Ranks, Simd, fetching};
+use super::simd::Simd;
 
 /// The edges that are compared at once.
 const WINDOW: usize = 8;

@@ -9,11 +9,13 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod backend;
+mod block;
 mod cells;
 pub mod grid;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod simd;
 mod tree;
 
 use std::fmt::Debug;
@@ -21,21 +23,15 @@ use std::sync::OnceLock;
 
 pub use self::arena::Arena;
 use self::arena::Slab;
+pub use self::backend::Backend;
 pub(crate) use self::backend::with_simd;
-pub use self::backend::{Backend, Simd, StreamFence, prefetch};
+pub use self::block::{BLOCK, fetching};
+use self::block::{Ranks, nan_rows};
 use self::cells::Cells;
 pub use self::portable::Portable;
-use self::tree::Tree;
+pub use self::simd::{Simd, StreamFence, prefetch};
 pub use self::tree::TreeView;
-
-/// The most rows that one call takes: few enough for every buffer to stay in the first cache.
-pub const BLOCK: usize = 512;
-
-/// The same for rows of many tables, whose nodes must stay there too.
-const GROUP: usize = 128;
-
-/// How many edges each score has reached. The rank of NaN is one above that of +inf.
-pub type Ranks = [u32; BLOCK];
+use self::tree::{GROUP, Tree};
 
 #[derive(Debug)]
 pub struct Table<E> {
@@ -119,30 +115,6 @@ pub fn find_each<'a, R, E: Copy>(
     let groups = rows.chunks(GROUP).zip(scores.chunks(GROUP)).zip(found.as_chunks_mut().0);
     for ((rows, scores), found) in groups {
         with_simd!(backend, |simd| TreeView::find(simd, rows, head, scores, found));
-    }
-}
-
-/// One pass that vectorises shows that there is none.
-#[inline(always)]
-fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {
-    let any = scores.iter().fold(false, |any, score| any | score.is_nan());
-    (0..if any { scores.len() } else { 0 }).filter(|&row| scores[row].is_nan())
-}
-
-/// Calls `each` for every row, and meanwhile fetches the next block of each stream.
-#[inline(always)]
-pub fn fetching(streams: &[*const f64], rows: usize, mut each: impl FnMut(usize)) {
-    let rows = rows.min(BLOCK);
-    for line in 0..rows / 8 {
-        for stream in streams.iter().take(4) {
-            prefetch(stream.wrapping_add(BLOCK + 8 * line));
-        }
-        for offset in 0..8 {
-            each(8 * line + offset);
-        }
-    }
-    for row in rows / 8 * 8..rows {
-        each(row);
     }
 }
 

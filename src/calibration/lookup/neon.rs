@@ -3,7 +3,8 @@
 use std::arch::aarch64::*;
 use std::mem::MaybeUninit;
 
-use super::{Portable, Simd};
+use super::portable::Portable;
+use super::simd::Simd;
 
 /// Every 64-bit Arm target of this crate has NEON, which each `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]

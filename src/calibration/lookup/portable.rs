@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::Simd;
+use super::simd::Simd;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Portable;

@@ -5,7 +5,11 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::arena::{Arena, Slab};
-use super::{GROUP, Simd, Table, nan_rows, prefetch};
+use super::block::nan_rows;
+use super::simd::{Simd, prefetch};
+
+/// The same for rows of many tables, whose nodes must stay there too.
+pub const GROUP: usize = 128;
 
 /// No root is a leaf, so every row takes a first step and a last one.
 const MIN_DEPTH: u32 = 2;
@@ -64,7 +68,7 @@ impl Tree {
     }
 }
 
-/// All that a search needs of a [`Table`], in few enough bytes for many to stay in cache.
+/// All that a search needs of a table, in few enough bytes for many to stay in cache.
 #[derive(Debug, Clone, Copy)]
 pub struct TreeView<'a, E> {
     root: NonNull<Node>,
@@ -72,7 +76,7 @@ pub struct TreeView<'a, E> {
     entries: *const E,
     edges: u32,
     depth: u32,
-    table: PhantomData<&'a Table<E>>,
+    table: PhantomData<(&'a Tree, &'a [E])>,
 }
 
 // SAFETY: it is a shared reference to a table.

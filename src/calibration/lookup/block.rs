@@ -1,0 +1,33 @@
+//! A block of scores, which is what one search takes.
+
+use super::simd::prefetch;
+
+/// The most rows that one call takes: few enough for every buffer to stay in the first cache.
+pub const BLOCK: usize = 512;
+
+/// How many edges each score has reached. The rank of NaN is one above that of +inf.
+pub type Ranks = [u32; BLOCK];
+
+/// One pass that vectorises shows that there is none.
+#[inline(always)]
+pub fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {
+    let any = scores.iter().fold(false, |any, score| any | score.is_nan());
+    (0..if any { scores.len() } else { 0 }).filter(|&row| scores[row].is_nan())
+}
+
+/// Calls `each` for every row, and meanwhile fetches the next block of each stream.
+#[inline(always)]
+pub fn fetching(streams: &[*const f64], rows: usize, mut each: impl FnMut(usize)) {
+    let rows = rows.min(BLOCK);
+    for line in 0..rows / 8 {
+        for stream in streams.iter().take(4) {
+            prefetch(stream.wrapping_add(BLOCK + 8 * line));
+        }
+        for offset in 0..8 {
+            each(8 * line + offset);
+        }
+    }
+    for row in rows / 8 * 8..rows {
+        each(row);
+    }
+}
