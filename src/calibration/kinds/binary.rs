@@ -12,7 +12,7 @@ use crate::calibration::fit::path::Path;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::{max, min};
 use crate::calibration::predict::{
-    Batch, Columns, Compiled, FoldMerger, Merge, Rule, Setup, Written, entry, merge_folds,
+    Batch, Columns, Compiled, FoldMerger, Merge, Rule, Setup, Written, compile, entry, merge_folds,
 };
 
 /// The estimate is never certain.
@@ -116,9 +116,9 @@ impl ScoreMap for Binary {
         Box::new(match self.guide.as_ref().filter(|_| setup.merge == Merge::Smooth) {
             Some(guide) => {
                 let path = Path::new(&self.bounds, &guide.curve, self.range(), guide.hold);
-                entry::smooth(&self.bounds, &path, LIMITS, setup)
+                compile::smooth(&self.bounds, &path, LIMITS, setup)
             }
-            None => entry::merged(&self.bounds, self.range(), setup),
+            None => compile::merged(&self.bounds, self.range(), setup),
         })
     }
 

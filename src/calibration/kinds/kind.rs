@@ -249,10 +249,6 @@ pub trait ScoreMap: Debug + Send + Sync {
 }
 
 impl Kind {
-    pub fn named(id: &str) -> Option<&'static Self> {
-        super::ALL.iter().copied().find(|kind| kind.id == id)
-    }
-
     /// Whether it takes a score for each class.
     pub fn is_multiclass(&self) -> bool {
         matches!(self.fit, Fit::Classes { .. })

@@ -34,3 +34,9 @@ pub static ALL: &[&Kind] = &[
     &label_set::KIND,
     &interval::QUANTILE_KIND,
 ];
+
+impl Kind {
+    pub fn named(id: &str) -> Option<&'static Self> {
+        ALL.iter().copied().find(|kind| kind.id == id)
+    }
+}

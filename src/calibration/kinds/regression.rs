@@ -14,7 +14,7 @@ use crate::calibration::fit::path::Path;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::fit::{direction, range};
 use crate::calibration::predict::{
-    Batch, Columns, Compiled, Mean, Merge, Rule, Setup, Written, entry, merge_folds,
+    Batch, Columns, Compiled, Mean, Merge, Rule, Setup, Written, compile, merge_folds,
 };
 use crate::calibration::rows::OutcomeRows;
 
@@ -121,9 +121,9 @@ impl ScoreMap for Regression {
         Box::new(match self.guide.as_ref().filter(|_| setup.merge == Merge::Smooth) {
             Some(guide) => {
                 let path = Path::new(&self.bounds, &guide.curve, self.range(), guide.hold);
-                entry::smooth(&self.bounds, &path, self.range(), setup)
+                compile::smooth(&self.bounds, &path, self.range(), setup)
             }
-            None => entry::merged(&self.bounds, self.range(), setup),
+            None => compile::merged(&self.bounds, self.range(), setup),
         })
     }
 

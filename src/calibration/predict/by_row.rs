@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::entry::Entry;
-use super::{Compiled, Predictor, Sink};
+use super::predictor::{Compiled, Predictor};
+use super::sink::Sink;
 use crate::calibration::lookup::{BLOCK, Backend, Table, TreeView, find_each, prefetch, with_simd};
 
 /// A table of more entries than this does not stay in a core's own cache.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use lru::LruCache;
 
-use super::Merge;
+use super::merge::Merge;
 
 /// The bytes past which entries that are not in use are dropped.
 const BUDGET: usize = 256 << 20;

@@ -1,7 +1,11 @@
 //! Several folds. A block's entries are found fold by fold, and then merged in registers.
 
-use super::entry::Entry;
-use super::{Batch, Columns, Fold, Sink, StreamedBlock, Written, read_eight};
+use super::by_row::Fold;
+use super::columns::{Columns, StreamedBlock, Written};
+use super::entry::{Entry, stretched};
+use super::sink::{Sink, lane, read_eight, set_lane};
+use super::task::Batch;
+use crate::calibration::float::{max, min, within};
 use crate::calibration::lookup::{BLOCK, Simd, with_simd};
 
 /// Merges the bounds and values of one row's folds, through `N` running numbers.
@@ -65,18 +69,63 @@ fn merge<'b, const N: usize>(
     )
 }
 
-#[inline(always)]
-fn lane<const N: usize>(vectors: &[[f64; 8]; N], at: usize) -> [f64; N] {
-    let mut values = [0.0; N];
-    for (value, vector) in values.iter_mut().zip(vectors) {
-        *value = vector[at];
-    }
-    values
+/// The means of the folds' bounds and values. Each is compensated, cannot overflow, and is exact if
+/// all its terms are equal. It runs as a sum, its error, and the least and greatest term.
+#[derive(Debug, Clone, Copy)]
+pub struct Mean {
+    /// A power of two, so that scaling is exact.
+    scale: f64,
+    terms: f64,
 }
 
-#[inline(always)]
-pub(super) fn set_lane<const N: usize>(vectors: &mut [[f64; 8]; N], at: usize, values: [f64; N]) {
-    for (vector, value) in vectors.iter_mut().zip(values) {
-        vector[at] = value;
+impl Mean {
+    pub fn of(terms: usize) -> Self {
+        Self { scale: 1.0 / terms.next_power_of_two() as f64, terms: terms as f64 }
+    }
+}
+
+impl FoldMerger<12> for Mean {
+    #[inline(always)]
+    fn start(self) -> [f64; 12] {
+        std::array::from_fn(|at| [0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY][at % 4])
+    }
+
+    #[inline(always)]
+    fn add(self, mut running: [f64; 12], fold: [f64; 3]) -> [f64; 12] {
+        for (own, value) in running.as_chunks_mut().0.iter_mut().zip(stretched(fold)) {
+            let ([before, error, least, most], term) = (*own, value * self.scale);
+            let sum = before + term;
+            let added = sum - before;
+            let lost = (before - (sum - added)) + (term - added);
+            *own = [sum, error + lost, min(value, least), max(value, most)];
+        }
+        running
+    }
+
+    #[inline(always)]
+    fn finish(self, running: [f64; 12]) -> [f64; 3] {
+        let mut means = [0.0; 3];
+        for (mean, &[sum, error, least, most]) in means.iter_mut().zip(running.as_chunks().0) {
+            *mean = within((sum + error) / (self.terms * self.scale), least, most);
+        }
+        means
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn means_neither_overflow_nor_cancel() {
+        let mean = |values: &[f64]| {
+            let mean = Mean::of(values.len());
+            mean.finish(values.iter().fold(mean.start(), |own, &value| mean.add(own, [value; 3])))
+                [2]
+        };
+        assert_eq!(mean(&[f64::MAX; 3]), f64::MAX);
+        assert_eq!(mean(&[0.1; 7]), 0.1);
+        assert_eq!(mean(&[1e100, 3.0, -1e100]), 1.0);
+        assert!(mean(&[1.0, f64::NAN]).is_nan());
     }
 }

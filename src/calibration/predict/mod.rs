@@ -5,6 +5,8 @@
 
 mod by_row;
 pub mod cache;
+mod columns;
+pub mod compile;
 pub mod entry;
 mod folds;
 mod line;
@@ -16,10 +18,11 @@ pub mod steps;
 mod task;
 
 pub use by_row::{ByRow, Fold, FoldPredictors};
-pub use folds::{FoldMerger, merge_folds};
+pub use columns::{Columns, Written};
+pub use folds::{FoldMerger, Mean, merge_folds};
 pub use line::Line;
-pub use merge::{Mean, Merge};
-pub use output::{Columns, Output, OutputPiece, StreamedBlock, Written};
+pub use merge::Merge;
+pub use output::{Output, OutputPiece};
 pub use predictor::{Compiled, Predictor, Setup, Style};
-pub use sink::{Sink, Stretched, map_entries, read_eight};
-pub use task::{Batch, Rule, Task, WriteColumns};
+pub use sink::map_entries;
+pub use task::{Batch, Rule, Task};

@@ -5,7 +5,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::entry::Entry;
-use super::{Line, Merge};
+use super::line::Line;
+use super::merge::Merge;
 use crate::calibration::lookup::{Arena, Table, TreeView};
 use crate::calibration::width::Width;
 

@@ -1,7 +1,6 @@
 //! From the entries that were found to columns of bounds and values.
 
 use super::entry::{Entry, stretched};
-use super::folds::set_lane;
 use crate::calibration::lookup::{BLOCK, Simd};
 
 /// Three columns of up to [`BLOCK`] rows.
@@ -145,5 +144,21 @@ impl<S: Sink> Sink for Stretched<S> {
             #[inline(always)]
             |row| stretched(one(row)),
         )
+    }
+}
+
+#[inline(always)]
+pub(super) fn lane<const N: usize>(vectors: &[[f64; 8]; N], at: usize) -> [f64; N] {
+    let mut values = [0.0; N];
+    for (value, vector) in values.iter_mut().zip(vectors) {
+        *value = vector[at];
+    }
+    values
+}
+
+#[inline(always)]
+pub(super) fn set_lane<const N: usize>(vectors: &mut [[f64; 8]; N], at: usize, values: [f64; N]) {
+    for (vector, value) in vectors.iter_mut().zip(values) {
+        vector[at] = value;
     }
 }

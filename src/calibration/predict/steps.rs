@@ -1,7 +1,7 @@
 //! A calibrator as a table that survives text formats and other languages.
 
-use super::Line;
 use super::entry::stretched;
+use super::line::Line;
 use crate::calibration::fit::steps::Span;
 use crate::calibration::width::Width;
 

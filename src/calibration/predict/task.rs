@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use super::by_row::{ByRow, Fold, FoldPredictors};
+use super::columns::{Columns, Written};
 use super::entry::stretched;
-use super::output::one_row;
-use super::{ByRow, Columns, Fold, FoldPredictors, Merge, Sink, Stretched, Style, Written};
+use super::merge::Merge;
+use super::predictor::Style;
+use super::sink::{Sink, Stretched};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::lookup::{BLOCK, Backend};
 use crate::calibration::width::Width;
@@ -67,7 +70,10 @@ impl Task {
             *score = fitted.round(*score);
         }
         let columns: Vec<&[f64]> = scores.chunks(1).collect();
-        Ok(one_row(&Batch { task: &self, models: ByRow::Shared(model), scores: &columns }))
+        let batch = Batch { task: &self, models: ByRow::Shared(model), scores: &columns };
+        let mut results = vec![f64::NAN; self.outputs];
+        batch.write_scratch(results.chunks_mut(1));
+        Ok(results)
     }
 }
 
@@ -77,6 +83,13 @@ pub struct Batch<'a> {
     pub models: ByRow<'a>,
     /// The columns of the first fold, then those of the next.
     pub scores: &'a [&'a [f64]],
+}
+
+impl Batch<'_> {
+    /// Runs the rule into columns that hold floats already.
+    pub(super) fn write_scratch<'a>(&self, columns: impl Iterator<Item = &'a mut [f64]>) {
+        (self.task.rule.predict)(self, Columns::scratch(self.scores[0].len(), columns));
+    }
 }
 
 /// For kinds that compile to one table of entries.

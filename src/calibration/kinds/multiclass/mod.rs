@@ -1,9 +1,11 @@
 //! The kinds that take a score for each class, and what they share.
 
 mod body;
+mod columns;
 mod corridor;
 pub mod one_vs_one;
 pub mod one_vs_rest;
+mod pair_score;
 mod rule;
 mod trust;
 

@@ -8,8 +8,10 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
+use super::columns::zip_with;
 use super::corridor::ScoreScale;
-use super::rule::{ClassTables, Lookups, Operand, zip_with};
+use super::pair_score::{share, to_pair_scores};
+use super::rule::{ClassTables, Lookups, Operand};
 use crate::calibration::fit::guide::Guide;
 use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Bounds;
@@ -189,47 +191,6 @@ fn pair_position(classes: usize, i: usize, j: usize) -> usize {
     i * (2 * classes - i - 1) / 2 + (j - i - 1)
 }
 
-/// Turns the non-event's scores into those of the pair.
-pub fn to_pair_scores(backend: Backend, non_event: &mut [f64], event: &[f64], logits: bool) {
-    match logits {
-        true => backend.run(
-            #[inline(always)]
-            || zip_with(non_event, event, pair_margin),
-        ),
-        false => backend.run(
-            #[inline(always)]
-            || zip_with(non_event, event, pair_score),
-        ),
-    }
-}
-
-/// A score that orders as `event / (non_event + event)` does, but does not round to 1 when a
-/// model is confident. It is NaN unless both inputs are finite and not negative.
-#[inline(always)]
-pub fn pair_score(non_event: f64, event: f64) -> f64 {
-    let valid = |score: f64| (0.0..f64::INFINITY).contains(&score);
-    let (small, large) = if non_event < event { (non_event, event) } else { (event, non_event) };
-    let ratio = (large / small).copysign(event - non_event);
-    let ratio = if non_event == event { 0.0 } else { ratio };
-    if valid(non_event) & valid(event) { ratio } else { f64::NAN }
-}
-
-/// The same for logits, of which only -inf may be infinite.
-#[inline(always)]
-pub fn pair_margin(non_event: f64, event: f64) -> f64 {
-    let margin = if non_event == event { 0.0 } else { event - non_event };
-    if (non_event < f64::INFINITY) & (event < f64::INFINITY) { margin } else { f64::NAN }
-}
-
-/// From a [`pair_score`] to `event / (non_event + event)`.
-fn share(ratio: f64) -> f64 {
-    match ratio {
-        ..=-1.0 => 1.0 / (1.0 - ratio),
-        1.0.. => 1.0 / (1.0 + 1.0 / ratio),
-        _ => 0.5,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -238,23 +199,6 @@ mod tests {
     fn pairs_know_their_position() {
         for (position, (i, j)) in pairs(7).enumerate() {
             assert_eq!(pair_position(7, i, j), position);
-        }
-    }
-
-    #[test]
-    fn pair_scores_keep_their_order_at_the_extremes() {
-        let rising = [
-            (1.0, -0.0),
-            (1.0, 1e-30),
-            (0.6, 0.4),
-            (0.0, 0.0),
-            (1e-20, 1.0),
-            (1e-30, 1.0),
-            (-0.0, 1.0),
-        ];
-        assert!(rising.map(|(a, b)| pair_score(a, b)).is_sorted_by(|a, b| a < b));
-        for bad in [-1.0, f64::INFINITY, f64::NAN] {
-            assert!(pair_score(bad, 0.5).is_nan() && pair_score(0.5, bad).is_nan());
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
 use super::corridor::ScoreScale;
+use super::pair_score::pair_margin;
 use super::rule::{ClassTables, Lookups, Operand};
 use super::trust;
 use crate::calibration::Result;
@@ -87,7 +88,7 @@ fn log_odds(logits: &[&[f64]]) -> Vec<Vec<f64>> {
             .filter(|&(class, _)| class != best)
             .map(|(_, logit)| logit)
             .fold(f64::NEG_INFINITY, f64::max);
-        let margin = |logit: f64, other: f64| super::one_vs_one::pair_margin(other, logit);
+        let margin = |logit: f64, other: f64| pair_margin(other, logit);
         for (class, logit) in values() {
             shares[class] = if class == best { 0.0 } else { libm::exp(margin(logit, second)) };
         }

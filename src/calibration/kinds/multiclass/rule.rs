@@ -4,14 +4,17 @@ use std::convert::identity;
 use std::ops::Range;
 
 use super::body::Body;
+use super::columns::{normalise, zip_with};
 use super::corridor::{Corridor, ScoreScale, Trust};
-use super::one_vs_one::to_pair_scores;
+use super::pair_score::to_pair_scores;
 use crate::calibration::fit::guide::Scaling;
 use crate::calibration::fit::mask::unmasked;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::lookup::{Arena, BLOCK, Table, with_simd};
-use crate::calibration::predict::entry::{self, Entry};
-use crate::calibration::predict::{Batch, ByRow, Columns, Compiled, Merge, Setup, Task, Written};
+use crate::calibration::predict::entry::Entry;
+use crate::calibration::predict::{
+    Batch, ByRow, Columns, Compiled, Merge, Setup, Task, Written, compile,
+};
 
 const LANES: usize = 32;
 
@@ -42,7 +45,10 @@ impl ClassTables {
         let held = if trust.share > 0.0 { &exact[..] } else { &open };
         Self {
             corridors: held.iter().map(corridors).collect(),
-            entries: merged.iter().map(|bounds| entry::merged(bounds, (0.0, 1.0), setup)).collect(),
+            entries: merged
+                .iter()
+                .map(|bounds| compile::merged(bounds, (0.0, 1.0), setup))
+                .collect(),
             guide,
             trust,
             exact,
@@ -340,15 +346,4 @@ fn is_guided(task: &Task) -> bool {
 /// Gives a closure the signature of one that picks a table.
 fn pick<E, F: Fn(&ClassTables) -> &Table<E>>(closure: F) -> F {
     closure
-}
-
-#[inline(always)]
-pub fn zip_with(column: &mut [f64], other: &[f64], f: impl Fn(f64, f64) -> f64) {
-    column.iter_mut().zip(other).for_each(|(value, &other)| *value = f(*value, other));
-}
-
-fn normalise(columns: &mut [&mut [f64]]) {
-    let mut totals = vec![0.0; columns[0].len()];
-    columns.iter().for_each(|column| zip_with(&mut totals, column, |total, q| total + q));
-    columns.iter_mut().for_each(|column| zip_with(column, &totals, |q, total| q / total));
 }

@@ -8,8 +8,8 @@
 use rayon::prelude::*;
 
 use super::body::Body;
+use super::columns::zip_with;
 use super::corridor::ScoreScale;
-use super::rule::zip_with;
 use crate::calibration::fit::guide::{ClassSample, Scaling};
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{exp, log, within};
