@@ -8,7 +8,7 @@ use crate::calibration::fit::guide::{ClassSample, Guide, PIECES, Scaling, Temper
 use crate::calibration::fit::mask;
 use crate::calibration::fit::steps::{Bounds, Staircase, Step};
 use crate::calibration::kinds::codec::{Reader, Writer, ensure};
-use crate::calibration::kinds::{FitOptions, Folds, Meaning, Refusal, Results, Value};
+use crate::calibration::kinds::{FitOptions, Folds, Meaning, Refusal, Results};
 use crate::calibration::predict::Line;
 use crate::calibration::predict::steps::{self, StepRow};
 use crate::calibration::rows::{ClassRows, Rows};
@@ -85,15 +85,6 @@ impl Body {
         Ok(body)
     }
 
-    /// With the number of tables under the given name.
-    pub fn summary(&self, rows: ClassRows, tables: &'static str) -> Vec<(&'static str, Value)> {
-        vec![
-            ("n", Value::Count(rows.weights.rows(0..rows.labels.len()))),
-            ("counts", Value::CountByClass(rows.members())),
-            (tables, Value::Count(self.tables.len())),
-        ]
-    }
-
     pub fn write(&self, body: &mut Writer) {
         self.tables.iter().for_each(|bounds| body.bounds(bounds));
         if let Some(Scaling { temperature, softness, corrections, .. }) = &self.scaling {
@@ -150,11 +141,6 @@ impl Body {
         // No score reaches NaN, so formats before 4 have no masks.
         let masks = if self.holding.gaps > 0.0 { [lowest, f64::INFINITY] } else { [f64::NAN; 2] };
         Trust { share: self.holding.trust, masks }
-    }
-
-    pub fn reordered(&self, tables: Vec<Bounds>, old: &[usize]) -> Self {
-        let scaling = self.scaling.as_ref().map(|scaling| scaling.reordered(old));
-        Self { tables, scaling, ..*self }
     }
 
     /// Each table's steps, over the `share` that its scores stand for, which has this `width`.

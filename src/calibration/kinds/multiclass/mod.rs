@@ -3,6 +3,7 @@
 mod body;
 mod columns;
 mod corridor;
+mod map;
 pub mod one_vs_one;
 pub mod one_vs_rest;
 mod pair_score;

@@ -10,21 +10,15 @@ use rayon::prelude::*;
 use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
 use super::columns::zip_with;
 use super::corridor::ScoreScale;
-use super::pair_score::{share, to_pair_scores};
-use super::rule::{ClassTables, Lookups, Operand};
-use crate::calibration::fit::guide::Guide;
-use crate::calibration::fit::histogram::Histogram;
+use super::map::Reduction;
+use super::pair_score::to_pair_scores;
+use super::rule::{Lookups, Operand};
 use crate::calibration::fit::steps::Bounds;
-use crate::calibration::float::{logistic, within};
-use crate::calibration::kinds::codec::Writer;
-use crate::calibration::kinds::{
-    Fit, FitOptions, Fitted, Kind, Refusal, ScoreMap, Summary, Tables,
-};
+use crate::calibration::float::within;
+use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, Refusal, Summary, Tables};
 use crate::calibration::lookup::{BLOCK, Backend};
-use crate::calibration::predict::steps::StepRow;
-use crate::calibration::predict::{Compiled, Merge, Rule, Setup};
+use crate::calibration::predict::{Merge, Rule};
 use crate::calibration::rows::{ClassRows, Rows};
-use crate::calibration::width::Width;
 use crate::calibration::{Error, Result};
 
 /// The number of tables grows with the square of this.
@@ -42,7 +36,7 @@ pub static KIND: Kind = Kind {
     fit: Fit::Classes { fit, check },
     refuses: |options| Some(if options.logits { ENDLESS_LOGITS } else { NO_RATIO }),
     summary: &[("counts", Summary::CountByClass), ("pairs", Summary::Count)],
-    read: |body, classes| Ok(Box::new(OneVsOne(Body::read(body, pair_count(classes), classes)?))),
+    read: |body, classes| Ok(REDUCTION.map(Body::read(body, pair_count(classes), classes)?)),
     tables: Tables {
         count: pair_count,
         roles: &["event", "non_event"],
@@ -70,8 +64,8 @@ const NO_RATIO: Refusal = Refusal {
     fix: "one-vs-one compares ratios, so pass `logits=True` for logits, or use `method=\"ovr\"`",
 };
 
-#[derive(Debug)]
-struct OneVsOne(Body);
+static REDUCTION: Reduction =
+    Reduction { count_field: "pairs", scale: ScoreScale::SignedRatio, reordered };
 
 fn check(classes: usize) -> Result<()> {
     if classes <= MAX_CLASSES { Ok(()) } else { Err(Error::TooManyClasses(classes)) }
@@ -80,11 +74,7 @@ fn check(classes: usize) -> Result<()> {
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let trust = f64::from(rows.scores.len() <= MAX_HELD_CLASSES);
     let body = Body::fit(rows, options, |rows| tables(rows, options), |_, _| trust)?;
-    Ok(Some(Fitted {
-        summary: body.summary(rows, "pairs"),
-        map: Box::new(OneVsOne(body)),
-        scores: Histogram::of_top_scores(rows),
-    }))
+    Ok(Some(REDUCTION.fitted(body, rows)))
 }
 
 fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
@@ -143,38 +133,13 @@ fn couple(lookups: &mut Lookups, rows: Range<usize>, folds: Range<usize>, out: &
     }
 }
 
-impl ScoreMap for OneVsOne {
-    fn write(&self, body: &mut Writer) {
-        self.0.write(body);
-    }
-
-    fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
-        Box::new(ClassTables::new(self.0, ScoreScale::SignedRatio, setup))
-    }
-
-    fn tables(&self) -> &[Bounds] {
-        &self.0.tables
-    }
-
-    fn guide(&self) -> Option<Guide<'_>> {
-        self.0.scaling.as_ref().map(Guide::Classes)
-    }
-
-    fn mask_depth(&self) -> Option<f64> {
-        self.0.mask_depth
-    }
-
-    fn steps(self: Box<Self>, _: Setup, _: &[Width]) -> Vec<Vec<StepRow>> {
-        self.0.steps(if self.takes_logits() { logistic } else { share }, |_| Width::Double)
-    }
-
-    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
-        let table = |(i, j): (usize, usize)| match (old[i], old[j]) {
-            (i, j) if i < j => self.0.tables[pair_position(old.len(), i, j)].clone(),
-            (i, j) => self.0.tables[pair_position(old.len(), j, i)].complement(),
-        };
-        Some(Box::new(Self(self.0.reordered(pairs(old.len()).map(table).collect(), old))))
-    }
+/// A pair whose classes change places gets the complement of its table.
+fn reordered(tables: &[Bounds], old: &[usize]) -> Vec<Bounds> {
+    let table = |(i, j): (usize, usize)| match (old[i], old[j]) {
+        (i, j) if i < j => tables[pair_position(old.len(), i, j)].clone(),
+        (i, j) => tables[pair_position(old.len(), j, i)].complement(),
+    };
+    pairs(old.len()).map(table).collect()
 }
 
 fn pair_count(classes: usize) -> usize {

@@ -4,21 +4,17 @@ use std::ops::Range;
 
 use super::body::{Body, ENDLESS_LOGITS, RESULTS, table};
 use super::corridor::ScoreScale;
+use super::map::Reduction;
 use super::pair_score::pair_margin;
-use super::rule::{ClassTables, Lookups, Operand};
+use super::rule::{Lookups, Operand};
 use super::trust;
 use crate::calibration::Result;
-use crate::calibration::fit::guide::{ClassSample, Guide};
-use crate::calibration::fit::histogram::Histogram;
+use crate::calibration::fit::guide::ClassSample;
 use crate::calibration::fit::steps::Bounds;
-use crate::calibration::float::logistic;
-use crate::calibration::kinds::codec::Writer;
-use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, ScoreMap, Summary, Tables};
+use crate::calibration::kinds::{Fit, FitOptions, Fitted, Kind, Summary, Tables};
 use crate::calibration::lookup::BLOCK;
-use crate::calibration::predict::steps::StepRow;
-use crate::calibration::predict::{Compiled, Merge, Rule, Setup};
+use crate::calibration::predict::{Merge, Rule};
 use crate::calibration::rows::{ClassRows, Rows};
-use crate::calibration::width::Width;
 
 pub static KIND: Kind = Kind {
     id: "ovr",
@@ -27,7 +23,7 @@ pub static KIND: Kind = Kind {
     fit: Fit::Classes { fit, check: |_| Ok(()) },
     refuses: |options| options.logits.then_some(ENDLESS_LOGITS),
     summary: &[("counts", Summary::CountByClass), ("classes", Summary::Count)],
-    read: |body, classes| Ok(Box::new(OneVsRest(Body::read(body, classes, classes)?))),
+    read: |body, classes| Ok(REDUCTION.map(Body::read(body, classes, classes)?)),
     tables: Tables {
         count: |classes| classes,
         roles: &["event"],
@@ -48,16 +44,15 @@ pub static KIND: Kind = Kind {
     without_steps: None,
 };
 
-#[derive(Debug)]
-struct OneVsRest(Body);
+static REDUCTION: Reduction = Reduction {
+    count_field: "classes",
+    scale: ScoreScale::Given,
+    reordered: |tables, old| old.iter().map(|&class| tables[class].clone()).collect(),
+};
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let body = Body::fit(rows, options, |rows| tables(rows, options), trust)?;
-    Ok(Some(Fitted {
-        summary: body.summary(rows, "classes"),
-        map: Box::new(OneVsRest(body)),
-        scores: Histogram::of_top_scores(rows),
-    }))
+    Ok(Some(REDUCTION.fitted(body, rows)))
 }
 
 fn trust(body: &Body, sample: &ClassSample) -> f64 {
@@ -111,39 +106,5 @@ fn each_class(
 ) {
     for (class, column) in out.iter_mut().enumerate() {
         lookups.merge_folds(rows.clone(), folds.clone(), (class, Operand::Column(class)), column);
-    }
-}
-
-impl ScoreMap for OneVsRest {
-    fn write(&self, body: &mut Writer) {
-        self.0.write(body);
-    }
-
-    fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
-        Box::new(ClassTables::new(self.0, ScoreScale::Given, setup))
-    }
-
-    fn tables(&self) -> &[Bounds] {
-        &self.0.tables
-    }
-
-    fn guide(&self) -> Option<Guide<'_>> {
-        self.0.scaling.as_ref().map(Guide::Classes)
-    }
-
-    fn mask_depth(&self) -> Option<f64> {
-        self.0.mask_depth
-    }
-
-    fn steps(self: Box<Self>, _: Setup, widths: &[Width]) -> Vec<Vec<StepRow>> {
-        match self.takes_logits() {
-            true => self.0.steps(logistic, |_| Width::Double),
-            false => self.0.steps(std::convert::identity, |class| widths[class]),
-        }
-    }
-
-    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
-        let tables = old.iter().map(|&class| self.0.tables[class].clone()).collect();
-        Some(Box::new(Self(self.0.reordered(tables, old))))
     }
 }

@@ -33,9 +33,7 @@ pub struct ClassTables {
 }
 
 impl ClassTables {
-    /// `scale` is that of the tables' scores, unless they come from logits.
     pub fn new(body: Body, scale: ScoreScale, setup: Setup) -> Self {
-        let scale = if body.mask_depth.is_some() { ScoreScale::LogOdds } else { scale };
         let (trust, gaps) = (body.trust(scale), body.holding.gaps);
         let guide = body.scaling.filter(|_| setup.merge == Merge::Smooth);
         let (exact, merged) =

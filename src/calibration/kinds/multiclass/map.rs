@@ -1,0 +1,91 @@
+//! The fitted map of both one-vs-one and one-vs-rest.
+
+use super::body::Body;
+use super::corridor::ScoreScale;
+use super::pair_score;
+use super::rule::ClassTables;
+use crate::calibration::fit::guide::Guide;
+use crate::calibration::fit::histogram::Histogram;
+use crate::calibration::fit::steps::Bounds;
+use crate::calibration::float::logistic;
+use crate::calibration::kinds::codec::Writer;
+use crate::calibration::kinds::{Fitted, ScoreMap, Value};
+use crate::calibration::predict::steps::StepRow;
+use crate::calibration::predict::{Compiled, Setup};
+use crate::calibration::rows::ClassRows;
+use crate::calibration::width::Width;
+
+/// How a kind reduces its classes to binary tables.
+#[derive(Debug)]
+pub struct Reduction {
+    /// The summary field that counts the tables.
+    pub count_field: &'static str,
+    /// The scale of the tables' scores, unless they come from logits.
+    pub scale: ScoreScale,
+    /// Gives the tables with class `i` taken from position `old[i]`.
+    pub reordered: fn(tables: &[Bounds], old: &[usize]) -> Vec<Bounds>,
+}
+
+impl Reduction {
+    pub fn map(&'static self, body: Body) -> Box<dyn ScoreMap> {
+        Box::new(Multiclass { body, reduction: self })
+    }
+
+    pub fn fitted(&'static self, body: Body, rows: ClassRows) -> Fitted {
+        let summary = vec![
+            ("n", Value::Count(rows.weights.rows(0..rows.labels.len()))),
+            ("counts", Value::CountByClass(rows.members())),
+            (self.count_field, Value::Count(body.tables.len())),
+        ];
+        Fitted { map: self.map(body), summary, scores: Histogram::of_top_scores(rows) }
+    }
+}
+
+#[derive(Debug)]
+struct Multiclass {
+    body: Body,
+    reduction: &'static Reduction,
+}
+
+impl Multiclass {
+    fn scale(&self) -> ScoreScale {
+        if self.takes_logits() { ScoreScale::LogOdds } else { self.reduction.scale }
+    }
+}
+
+impl ScoreMap for Multiclass {
+    fn write(&self, body: &mut Writer) {
+        self.body.write(body);
+    }
+
+    fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
+        let scale = self.scale();
+        Box::new(ClassTables::new(self.body, scale, setup))
+    }
+
+    fn tables(&self) -> &[Bounds] {
+        &self.body.tables
+    }
+
+    fn guide(&self) -> Option<Guide<'_>> {
+        self.body.scaling.as_ref().map(Guide::Classes)
+    }
+
+    fn mask_depth(&self) -> Option<f64> {
+        self.body.mask_depth
+    }
+
+    fn steps(self: Box<Self>, _: Setup, widths: &[Width]) -> Vec<Vec<StepRow>> {
+        match self.scale() {
+            ScoreScale::SignedRatio => self.body.steps(pair_score::share, |_| Width::Double),
+            ScoreScale::LogOdds => self.body.steps(logistic, |_| Width::Double),
+            ScoreScale::Given => self.body.steps(std::convert::identity, |class| widths[class]),
+        }
+    }
+
+    fn reordered(&self, old: &[usize]) -> Option<Box<dyn ScoreMap>> {
+        let tables = (self.reduction.reordered)(&self.body.tables, old);
+        let scaling = self.body.scaling.as_ref().map(|scaling| scaling.reordered(old));
+        Some(self.reduction.map(Body { tables, scaling, ..self.body }))
+    }
+}
