@@ -8,7 +8,6 @@ use crate::calibration::Result;
 use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::direction;
 use crate::calibration::fit::guide::{EventGuide, Guide};
-use crate::calibration::fit::path::Path;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::float::{max, min};
 use crate::calibration::predict::{
@@ -113,13 +112,8 @@ impl ScoreMap for Binary {
     }
 
     fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
-        Box::new(match self.guide.as_ref().filter(|_| setup.merge == Merge::Smooth) {
-            Some(guide) => {
-                let path = Path::new(&self.bounds, &guide.curve, self.range(), guide.hold);
-                compile::smooth(&self.bounds, &path, LIMITS, setup)
-            }
-            None => compile::merged(&self.bounds, self.range(), setup),
-        })
+        let guide = self.guide.as_ref().map(|guide| (&guide.curve, guide.hold));
+        Box::new(compile::guided(&self.bounds, guide, self.range(), LIMITS, setup))
     }
 
     fn tables(&self) -> &[Bounds] {

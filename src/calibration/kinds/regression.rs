@@ -10,7 +10,6 @@ use super::{
 use crate::calibration::Result;
 use crate::calibration::fit::guide::{Guide, OutcomeGuide, Positives, Spread};
 use crate::calibration::fit::outcomes::OutcomeSummary;
-use crate::calibration::fit::path::Path;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::fit::{direction, range};
 use crate::calibration::predict::{
@@ -118,13 +117,8 @@ impl ScoreMap for Regression {
     }
 
     fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
-        Box::new(match self.guide.as_ref().filter(|_| setup.merge == Merge::Smooth) {
-            Some(guide) => {
-                let path = Path::new(&self.bounds, &guide.curve, self.range(), guide.hold);
-                compile::smooth(&self.bounds, &path, self.range(), setup)
-            }
-            None => compile::merged(&self.bounds, self.range(), setup),
-        })
+        let guide = self.guide.as_ref().map(|guide| (&guide.curve, guide.hold));
+        Box::new(compile::guided(&self.bounds, guide, self.range(), self.range(), setup))
     }
 
     fn guide(&self) -> Option<Guide<'_>> {

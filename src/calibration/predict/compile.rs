@@ -4,9 +4,27 @@ use super::entry::Entry;
 use super::line::Line;
 use super::merge::{Merge, odds_factor};
 use super::predictor::{Compiled, Setup};
-use crate::calibration::fit::path::Path;
+use crate::calibration::fit::path::{Hold, Path};
+use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Span, mirrored};
 use crate::calibration::lookup::{Arena, Table};
+
+/// Compiles the smooth estimate if `setup` asks for it and there is a guide, and otherwise a published
+/// merger. The bounds lie within `range`, and the smooth estimate within `limits`.
+pub fn guided(
+    bounds: &Bounds,
+    guide: Option<(&Polyline, Hold)>,
+    range: (f64, f64),
+    limits: (f64, f64),
+    setup: Setup,
+) -> Table<Entry> {
+    match guide.filter(|_| setup.merge == Merge::Smooth) {
+        Some((curve, hold)) => {
+            smooth(bounds, &Path::new(bounds, curve, range, hold), limits, setup)
+        }
+        None => merged(bounds, range, setup),
+    }
+}
 
 /// The table of a published merger, for bounds within `range`.
 pub fn merged(bounds: &Bounds, range: (f64, f64), setup: Setup) -> Table<Entry> {
@@ -19,7 +37,7 @@ pub fn merged(bounds: &Bounds, range: (f64, f64), setup: Setup) -> Table<Entry> 
 }
 
 /// The table of the smooth estimate, which stays within `limits`.
-pub fn smooth(bounds: &Bounds, path: &Path, limits: (f64, f64), setup: Setup) -> Table<Entry> {
+fn smooth(bounds: &Bounds, path: &Path, limits: (f64, f64), setup: Setup) -> Table<Entry> {
     let (values, mut all) = (path.values(limits), bounds.spans().peekable());
     let mut exact = path.spans[0];
     let entry = |(at, holding): (usize, &Span)| {
