@@ -8,6 +8,12 @@ pub const BLOCK: usize = 512;
 /// How many edges each score has reached. The rank of NaN is one above that of +inf.
 pub type Ranks = [u32; BLOCK];
 
+/// Counts the rising `edges` that a score has reached, which is the position of the step that holds it.
+#[inline(always)]
+pub fn rank_among(edges: &[f64], score: f64) -> usize {
+    edges.partition_point(|&edge| edge <= score)
+}
+
 /// One pass that vectorises shows that there is none.
 #[inline(always)]
 pub fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {

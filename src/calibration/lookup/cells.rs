@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::block::{BLOCK, Ranks, fetching};
+use super::block::{BLOCK, Ranks, fetching, rank_among};
 use super::grid::Grid;
 use super::simd::Simd;
 
@@ -93,6 +93,6 @@ impl Cells {
     fn search_cell(&self, edges: &[f64], score: f64) -> u32 {
         let cell = self.grid.cell(score);
         let [start, end] = [cell, cell + 1].map(|cell| self.starts[cell] & !HAS_EDGES);
-        start + edges[start as usize..end as usize].partition_point(|&edge| edge <= score) as u32
+        start + rank_among(&edges[start as usize..end as usize], score) as u32
     }
 }

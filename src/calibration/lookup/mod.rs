@@ -25,7 +25,7 @@ pub use self::arena::Arena;
 use self::arena::Slab;
 pub use self::backend::Backend;
 pub(crate) use self::backend::with_simd;
-pub use self::block::{BLOCK, fetching};
+pub use self::block::{BLOCK, fetching, rank_among};
 use self::block::{Ranks, nan_rows};
 use self::cells::Cells;
 pub use self::portable::Portable;
@@ -87,7 +87,7 @@ impl<E: Copy> Table<E> {
         let edges = self.edges();
         if scores.len() < 8 {
             for (rank, &score) in ranks.iter_mut().zip(scores) {
-                *rank = edges.partition_point(|&edge| edge <= score) as u32;
+                *rank = rank_among(edges, score) as u32;
             }
         } else {
             let cells = self.cells.get_or_init(|| Box::new(Cells::new(edges)));

@@ -16,10 +16,14 @@ pub fn on_line(intercept: f64, slope: f64, score: f64) -> f64 {
     intercept + slope * if slope == 0.0 && !score.is_nan() { 0.0 } else { score }
 }
 
+/// Skips the pieces that end before a score, so that the first one left holds it.
+pub fn starting_at(pieces: &[Piece], score: f64) -> &[Piece] {
+    &pieces[pieces.partition_point(|piece| piece.from <= score) - 1..]
+}
+
 /// Makes the `pieces` follow the `next` ones from a score on.
 pub fn continue_with(pieces: &mut Vec<Piece>, from: f64, next: &[Piece]) {
-    let first = next.partition_point(|piece| piece.from <= from) - 1;
-    for &piece in &next[first..] {
+    for &piece in starting_at(next, from) {
         let from = piece.from.max(from);
         if from < f64::INFINITY {
             pieces.truncate(pieces.partition_point(|piece| piece.from < from));

@@ -1,9 +1,9 @@
 //! From scores to the two ends of their intervals.
 
-use super::pieces::{Piece, on_line};
+use super::pieces::{Piece, on_line, starting_at};
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{from_key, to_key};
-use crate::calibration::lookup::{Arena, BLOCK, Table, fetching, with_simd};
+use crate::calibration::lookup::{Arena, BLOCK, Table, fetching, rank_among, with_simd};
 use crate::calibration::predict::entry::Entry;
 use crate::calibration::predict::{
     Batch, ByRow, Columns, Compiled, Fold, Line, Written, map_entries,
@@ -25,8 +25,7 @@ impl Ends {
         starts.sort_by(f64::total_cmp);
         starts.dedup();
         let entry = |from: f64| {
-            let [low, high] =
-                pieces.each_ref().map(|own| own[own.partition_point(|p| p.from <= from) - 1]);
+            let [low, high] = pieces.each_ref().map(|end| starting_at(end, from)[0]);
             (from, Entry([low.intercept, low.slope, high.intercept, high.slope]))
         };
         Self { table: Table::new(starts.into_iter().map(entry).collect(), Entry::NAN), pieces }
@@ -118,7 +117,7 @@ fn try_each(table: &Table<Entry>, scores: &[f64], lows: &mut [f64], highs: &mut 
         (least.min(to_key(score)), most.max(to_key(score)))
     });
     let [least, most] = [least, most].map(from_key);
-    let [first, last] = [least, most].map(|end| table.edges().partition_point(|&edge| edge <= end));
+    let [first, last] = [least, most].map(|end| rank_among(table.edges(), end));
     if least.is_nan() || most.is_nan() || last - first >= FEW_ENTRIES {
         return false;
     }

@@ -13,6 +13,7 @@ use super::corridor::ScoreScale;
 use crate::calibration::fit::guide::{ClassSample, Scaling};
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{exp, log, within};
+use crate::calibration::lookup::rank_among;
 use crate::calibration::rows::MIN_PARALLEL_FIT;
 
 const SHARES: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
@@ -44,9 +45,7 @@ pub fn chosen(body: &Body, sample: &ClassSample, keys: &[Vec<f64>], scale: Score
         let spans = Vec::from_iter(body.tables[class].spans());
         let starts = Vec::from_iter(spans[1..].iter().map(|span| span.from));
         // A loop of its own lets the searches overlap.
-        let places = Vec::from_iter(
-            keys[class].iter().map(|&score| starts.partition_point(|&from| from <= score)),
-        );
+        let places = Vec::from_iter(keys[class].iter().map(|&score| rank_among(&starts, score)));
         let of_row = |(row, place): (usize, usize)| {
             let (score, chance, label) = (keys[class][row], chances[class][row], labels[row]);
             let pull = |lower: f64, upper: f64| {
