@@ -15,7 +15,7 @@ use crate::calibration::float::{share, within};
 use crate::calibration::lookup::{Arena, BLOCK, Table, with_simd};
 use crate::calibration::predict::entry::Entry;
 use crate::calibration::predict::{
-    Batch, Columns, Compiled, Fold, Line, Merge, Rule, Setup, Written, map_entries,
+    Batch, Columns, Compiled, Line, Merge, Rule, Setup, Written, map_entries,
 };
 use crate::calibration::rows::Rows;
 
@@ -166,8 +166,7 @@ impl Compiled for Segments {
 fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     baseline::predict(batch, columns, |rows, fold, values| {
-        let scores = &batch.scores[fold][rows.clone()];
-        batch.models.slice(rows).find(backend, Fold(fold), (scores, scores.as_ptr()), &mut found);
+        let scores = batch.find(rows, fold, &mut found);
         with_simd!(backend, |simd| map_entries(
             simd,
             &found,

@@ -1,10 +1,9 @@
 //! Several folds. A block's entries are found fold by fold, and then merged in registers.
 
-use super::by_row::Fold;
 use super::columns::{Columns, StreamedBlock, Written};
 use super::entry::{Entry, stretched};
 use super::sink::{Sink, lane, read_eight, set_lane};
-use super::task::Batch;
+use super::task::{Batch, Task};
 use crate::calibration::float::{max, min, within};
 use crate::calibration::lookup::{BLOCK, Simd, with_simd};
 
@@ -16,20 +15,18 @@ pub trait FoldMerger<const N: usize>: Copy {
 }
 
 pub fn merge_folds<'a, const N: usize>(
-    &Batch { task, models, scores }: &Batch,
+    batch: &Batch,
     columns: Columns<'a>,
     merger: impl FoldMerger<N>,
 ) -> Written<'a> {
-    let mut found = vec![[&Entry::NAN; BLOCK]; task.folds];
-    let mut own = Vec::with_capacity(task.folds);
+    let Task { folds, backend, .. } = *batch.task;
+    let (mut found, mut scores) = (vec![[&Entry::NAN; BLOCK]; folds], Vec::with_capacity(folds));
     columns.in_streamed_blocks(|rows, block| {
-        own.clear();
-        own.extend(scores.iter().map(|scores| &scores[rows.clone()]));
-        for (fold, (scores, found)) in own.iter().zip(&mut found).enumerate() {
-            let models = models.slice(rows.clone());
-            models.find(task.backend, Fold(fold), (scores, scores.as_ptr()), found);
+        scores.clear();
+        for (fold, found) in found.iter_mut().enumerate() {
+            scores.push(batch.find(rows.clone(), fold, found));
         }
-        with_simd!(task.backend, |simd| merge(simd, merger, &found, &own, block))
+        with_simd!(backend, |simd| merge(simd, merger, &found, &scores, block))
     })
 }
 

@@ -17,7 +17,7 @@ mod sink;
 pub mod steps;
 mod task;
 
-pub use by_row::{ByRow, Fold, FoldPredictors};
+pub use by_row::{ByRow, FoldPredictors};
 pub use columns::{Columns, Written};
 pub use folds::{FoldMerger, Mean, merge_folds};
 pub use line::Line;

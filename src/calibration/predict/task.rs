@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::by_row::{ByRow, Fold, FoldPredictors};
 use super::columns::{Columns, Written};
-use super::entry::stretched;
+use super::entry::{Entry, stretched};
 use super::merge::Merge;
 use super::predictor::Style;
 use super::sink::{Sink, Stretched};
@@ -93,9 +93,22 @@ impl Batch<'_> {
 }
 
 /// For kinds that compile to one table of entries.
-impl Batch<'_> {
+impl<'b> Batch<'b> {
+    /// Finds the entries of some rows of one score column, and returns their scores.
     #[inline(always)]
-    pub fn look_up<S: Sink>(&self, rows: Range<usize>, fold: usize, sink: S) -> S::Filled {
+    pub fn find(
+        &self,
+        rows: Range<usize>,
+        column: usize,
+        entries: &mut [&'b Entry; BLOCK],
+    ) -> &'b [f64] {
+        let (scores, fold) = (&self.scores[column][rows.clone()], Fold(column / self.task.columns));
+        self.models.slice(rows).find(self.task.backend, fold, (scores, scores.as_ptr()), entries);
+        scores
+    }
+
+    #[inline(always)]
+    fn look_up<S: Sink>(&self, rows: Range<usize>, fold: usize, sink: S) -> S::Filled {
         let scores = &self.scores[fold][rows.clone()];
         self.models.slice(rows).look_up(
             self.task.backend,

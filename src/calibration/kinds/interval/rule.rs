@@ -5,9 +5,7 @@ use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{from_key, to_key};
 use crate::calibration::lookup::{Arena, BLOCK, Table, fetching, rank_among, with_simd};
 use crate::calibration::predict::entry::Entry;
-use crate::calibration::predict::{
-    Batch, ByRow, Columns, Compiled, Fold, Line, Written, map_entries,
-};
+use crate::calibration::predict::{Batch, ByRow, Columns, Compiled, Line, Written, map_entries};
 
 /// A block whose scores span no more entries tries each in turn, which is quicker than a search.
 const FEW_ENTRIES: usize = 5;
@@ -65,39 +63,30 @@ fn in_order(low: f64, high: f64) -> [f64; 2] {
     [if high < low { high } else { low }, if high < low { low } else { high }]
 }
 
-pub fn predict<'a>(&Batch { task, models, scores }: &Batch, columns: Columns<'a>) -> Written<'a> {
-    let mut found = [&Entry::NAN; BLOCK];
-    columns.in_buffered_blocks(task.backend, |rows, [lows, highs]| {
-        let scores = &scores[0][rows.clone()];
-        if let ByRow::Shared([model]) = models {
+pub fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
+    let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
+    columns.in_buffered_blocks(backend, |rows, [lows, highs]| {
+        let scores = &batch.scores[0][rows.clone()];
+        if let ByRow::Shared([model]) = batch.models {
             let table = &model.compiled::<Ends>().table;
-            if task.backend.run(
+            if backend.run(
                 #[inline(always)]
                 || try_each(table, scores, lows, highs),
             ) {
                 return;
             }
         }
-        models.slice(rows).find(task.backend, Fold(0), (scores, scores.as_ptr()), &mut found);
-        with_simd!(task.backend, |simd| map_entries(simd, &found, scores, [lows, highs], ends));
+        batch.find(rows, 0, &mut found);
+        with_simd!(backend, |simd| map_entries(simd, &found, scores, [lows, highs], ends));
     })
 }
 
 /// Each end takes its own score.
-pub fn predict_quantiles<'a>(
-    &Batch { task, models, scores }: &Batch,
-    columns: Columns<'a>,
-) -> Written<'a> {
-    let mut found = [&Entry::NAN; BLOCK];
-    columns.in_buffered_blocks(task.backend, |rows, ends: &mut [[f64; BLOCK]; 2]| {
+pub fn predict_quantiles<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
+    let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
+    columns.in_buffered_blocks(backend, |rows, ends: &mut [[f64; BLOCK]; 2]| {
         for (end, values) in ends.iter_mut().enumerate() {
-            let scores = &scores[end][rows.clone()];
-            models.slice(rows.clone()).find(
-                task.backend,
-                Fold(0),
-                (scores, scores.as_ptr()),
-                &mut found,
-            );
+            let scores = batch.find(rows.clone(), end, &mut found);
             for ((value, Entry(lines)), &score) in values.iter_mut().zip(found).zip(scores) {
                 *value = on_line(lines[2 * end], lines[2 * end + 1], score);
             }
