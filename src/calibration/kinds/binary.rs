@@ -22,6 +22,7 @@ pub static KIND: Kind = Kind {
     name: "binary",
     tag: 1,
     fit: Fit::Events(|rows, options| fit(BinarySummary::of(rows), options)),
+    fit_options: &["event", "weight", "pooled", "descending", "check_direction", "exact_bounds"],
     refuses: |_| None,
     summary: &[("events", Summary::Count)],
     read,

@@ -24,6 +24,7 @@ pub static KIND: Kind = Kind {
     name: "isotonic",
     tag: 5,
     fit: Fit::Events(fit),
+    fit_options: &["event", "weight", "descending", "check_direction"],
     refuses: |_| None,
     summary: &[("events", Summary::Count), ("knots", Summary::Count)],
     read: |body, _| Ok(Box::new(Isotonic(Polyline(body.steps(0.0, 1.0)?)))),

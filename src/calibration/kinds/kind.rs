@@ -27,6 +27,8 @@ pub struct Kind {
     /// How a payload names it.
     pub tag: u8,
     pub fit: Fit,
+    /// The options of the fit that apply. It would ignore any other.
+    pub fit_options: &'static [&'static str],
     /// Scores that the fit cannot take, other than NaN.
     pub refuses: fn(&FitOptions) -> Option<Refusal>,
     /// The calibrator's fields between `n` and `payload`. They alone tell kinds apart in a schema.

@@ -23,6 +23,7 @@ pub static KIND: Kind = Kind {
     name: "Platt",
     tag: 6,
     fit: Fit::Events(fit),
+    fit_options: &["event", "weight"],
     refuses: |_| {
         Some(Refusal {
             is_bad: f64::is_infinite,

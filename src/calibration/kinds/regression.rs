@@ -22,6 +22,14 @@ pub static KIND: Kind = Kind {
     name: "regression",
     tag: 4,
     fit: Fit::Outcomes(fit),
+    fit_options: &[
+        "weight",
+        "pooled",
+        "descending",
+        "check_direction",
+        "exact_bounds",
+        "range_rule",
+    ],
     refuses: |_| None,
     summary: &[
         ("m", Summary::Count),
