@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
-use super::simd::Simd;
+use super::simd::{Simd, StreamFence};
 
 /// Proof that the CPU has AVX2, which every `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +19,8 @@ impl Avx2 {
     }
 }
 
-impl Simd for Avx2 {
+// SAFETY: `count` counts one bit for each ordered compare.
+unsafe impl Simd for Avx2 {
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         #[target_feature(enable = "avx2,bmi2,popcnt")]
         fn run<T>(work: impl FnOnce() -> T) -> T {
@@ -62,7 +63,7 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], _: &StreamFence) {
         let halves: *mut __m256d = out.as_mut_ptr().cast();
         if halves.is_aligned() {
             // SAFETY: both arrays hold the two halves that this copies, and `out` is aligned.

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
 use super::avx2;
-use super::simd::Simd;
+use super::simd::{Simd, StreamFence};
 
 /// Proof that the CPU has AVX-512, which every `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +20,8 @@ impl Avx512 {
     }
 }
 
-impl Simd for Avx512 {
+// SAFETY: `count` counts one bit for each ordered compare.
+unsafe impl Simd for Avx512 {
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         #[target_feature(enable = "avx512f,avx512dq,avx512vl,bmi2,popcnt")]
         fn run<T>(work: impl FnOnce() -> T) -> T {
@@ -67,13 +68,13 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], fence: &StreamFence) {
         let line: *mut __m512d = out.as_mut_ptr().cast();
         if line.is_aligned() {
             // SAFETY: both arrays hold eight floats, and `out` is aligned.
             unsafe { _mm512_stream_pd(line.cast(), _mm512_loadu_pd(values.as_ptr())) }
         } else {
-            self.0.stream(out, values);
+            self.0.stream(out, values, fence);
         }
     }
 }

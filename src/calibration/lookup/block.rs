@@ -26,14 +26,20 @@ pub fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {
 pub fn fetching(streams: &[*const f64], rows: usize, mut each: impl FnMut(usize)) {
     let rows = rows.min(BLOCK);
     for line in 0..rows / 8 {
-        for stream in streams.iter().take(4) {
-            prefetch(stream.wrapping_add(BLOCK + 8 * line));
-        }
+        fetch_line(streams, line);
         for offset in 0..8 {
             each(8 * line + offset);
         }
     }
     for row in rows / 8 * 8..rows {
         each(row);
+    }
+}
+
+/// Fetches one cache line of the next block of each stream.
+#[inline(always)]
+pub fn fetch_line(streams: &[*const f64], line: usize) {
+    for stream in streams.iter().take(4) {
+        prefetch(stream.wrapping_add(BLOCK + 8 * line));
     }
 }

@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::block::{BLOCK, Ranks, fetching, rank_among};
+use super::block::{BLOCK, Ranks, fetch_line, rank_among};
 use super::grid::Grid;
 use super::simd::Simd;
 
@@ -35,6 +35,7 @@ impl Cells {
             *start = if own > 0 { before | HAS_EDGES } else { before };
             before += own;
         }
+        assert!(grid.cell_limit() <= starts.len(), "`rank` reads the starts unchecked");
         Self { grid, starts: starts.into() }
     }
 
@@ -53,20 +54,24 @@ impl Cells {
         for (position, &score) in positions.iter_mut().zip(scores) {
             position.write(ruler.position(score));
         }
-        fetching(
-            streams,
-            rows,
+        // SAFETY: the loop above stopped at the shorter of the two, after `rows` positions.
+        let (eights, rest) = unsafe { positions[..rows].assume_init_ref() }.as_chunks::<8>();
+        let start = {
             #[inline(always)]
-            |row| {
-                debug_assert!(row < rows);
-                // SAFETY: the loop above wrote the position of each of these rows.
-                let cell = cell(unsafe { positions[row].assume_init() });
-                debug_assert!(cell < starts.len());
-                // SAFETY: the locator gives a cell of the grid for any position, and `new` made a
-                // start for each.
-                ranks[row] = unsafe { *starts.get_unchecked(cell) };
-            },
-        );
+            // SAFETY: `new` asserted that every cell which the locator can return has a start.
+            |position: u64| unsafe { *starts.get_unchecked(cell(position)) }
+        };
+        for (line, (positions, ranks)) in
+            eights.iter().zip(ranks.as_chunks_mut::<8>().0).enumerate()
+        {
+            fetch_line(streams, line);
+            for at in 0..8 {
+                ranks[at] = start(positions[at]);
+            }
+        }
+        for (rank, &position) in ranks[8 * eights.len()..].iter_mut().zip(rest) {
+            *rank = start(position);
+        }
 
         for first in (0..rows).step_by(64) {
             let mut pending = 0;

@@ -105,6 +105,15 @@ impl Grid {
         }
     }
 
+    /// Bounds from above what the locator can return, even for a position that is off the ruler.
+    pub fn cell_limit(&self) -> usize {
+        // A position outside every zone panics, and within a zone the cells are consecutive.
+        let end = |(index, zone): (usize, &Zone)| {
+            self.locator()((index as u64) << self.shift) + (1 << (self.shift - zone.shift))
+        };
+        self.zones.iter().enumerate().map(end).max().unwrap_or(0)
+    }
+
     pub fn cell(&self, score: f64) -> usize {
         self.locator()(self.ruler.position(score))
     }

@@ -4,13 +4,14 @@ use std::arch::aarch64::*;
 use std::mem::MaybeUninit;
 
 use super::portable::Portable;
-use super::simd::Simd;
+use super::simd::{Simd, StreamFence};
 
 /// Every 64-bit Arm target of this crate has NEON, which each `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]
 pub struct Neon;
 
-impl Simd for Neon {
+// SAFETY: `count` adds up one for each ordered compare.
+unsafe impl Simd for Neon {
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         work()
     }
@@ -46,7 +47,7 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
-        Portable.stream(out, values);
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], fence: &StreamFence) {
+        Portable.stream(out, values, fence);
     }
 }

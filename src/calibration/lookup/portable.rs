@@ -2,12 +2,13 @@
 
 use std::mem::MaybeUninit;
 
-use super::simd::Simd;
+use super::simd::{Simd, StreamFence};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Portable;
 
-impl Simd for Portable {
+// SAFETY: `count` compares each edge with the score.
+unsafe impl Simd for Portable {
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
         work()
     }
@@ -28,7 +29,7 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], _: &StreamFence) {
         *out = values.map(MaybeUninit::new);
     }
 }

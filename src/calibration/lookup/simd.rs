@@ -1,9 +1,14 @@
 //! The instructions that each back end provides, and two that need no back end.
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 /// The few operations that the compiler does not vectorise well by itself.
-pub trait Simd: Copy {
+///
+/// # Safety
+///
+/// [`Simd::count`] must be exact, since the search in a tree indexes by it without a check.
+pub unsafe trait Simd: Copy {
     /// Runs `work` with these instructions, as far as the compiler inlines it.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
     /// The highest bit of each value.
@@ -12,12 +17,14 @@ pub trait Simd: Copy {
     fn count(self, edges: &[f64; 8], score: f64) -> u32;
     fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4];
     /// Writes past the cache where it can, which spares reading what is about to be overwritten.
-    /// Hold a [`StreamFence`] meanwhile, and read nothing back until it is dropped.
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]);
+    /// Nothing may read `out` until the fence is dropped.
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], fence: &StreamFence);
 }
 
 /// When it is dropped, what this thread wrote by [`Simd::stream`] becomes visible to other code.
-pub struct StreamFence;
+/// It orders only its own thread's stores, so the pointer keeps it from going to another.
+#[derive(Default)]
+pub struct StreamFence(PhantomData<*const ()>);
 
 impl Drop for StreamFence {
     fn drop(&mut self) {

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 
 use super::arena::{Arena, Slab};
 use super::block::nan_rows;
+use super::portable::Portable;
 use super::simd::{Simd, prefetch};
 
 /// The same for rows of many tables, whose nodes must stay there too.
@@ -22,7 +23,11 @@ struct Node([f64; 8]);
 
 const _: () = assert!(size_of::<Node>() == size_of::<[f64; 8]>());
 
-/// The children of node `i` are `8 i + 1` to `8 i + 8`.
+/// The children of node `i` are `8 i + 1` to `8 i + 8`, and a step goes to the one that
+/// follows the edges which the score has reached.
+///
+/// Invariant: `depth` is at least [`MIN_DEPTH`]. For any score, fewer than `depth` steps from the
+/// root end on a node, and `depth` steps end on `above(depth) + rank` with `rank <= edges`.
 #[derive(Debug)]
 pub struct Tree {
     nodes: Slab<Node>,
@@ -49,7 +54,18 @@ impl Tree {
         };
         let mut nodes = Vec::with_capacity(above(depth - 1) as usize + edges.len() / 8 + 2);
         nodes.extend((0..depth).flat_map(level));
-        Self { nodes: nodes.into(), edges: edges.len() as u32, depth }
+        let tree = Self { nodes: nodes.into(), edges: edges.len() as u32, depth };
+        tree.assert_closed();
+        tree
+    }
+
+    /// Checks the invariant on the path of +inf. That path bounds every other: no score passes more
+    /// edges of a node, and the children of an earlier node come no later than this one's first.
+    fn assert_closed(&self) {
+        let step =
+            |at: usize, _| 8 * at + 1 + Portable.count(&self.nodes[at].0, f64::INFINITY) as usize;
+        let end = (0..self.depth).fold(0, step);
+        assert!(self.depth >= MIN_DEPTH && end <= (above(self.depth) + self.edges) as usize);
     }
 
     pub fn move_to(&mut self, arena: &mut Arena) {
@@ -89,13 +105,23 @@ impl<'a, E: Copy> TreeView<'a, E> {
     #[inline(always)]
     pub(super) fn new(tree: &'a Tree, entries: &'a [E]) -> Self {
         assert!(entries.len() == tree.edges as usize + 2);
-        debug_assert_eq!(tree.nodes.len() as u32, above(tree.depth - 1) + tree.edges / 8 + 2);
         let root = NonNull::from(&*tree.nodes).cast();
         let entries = entries.as_ptr().wrapping_sub(above(tree.depth) as usize);
         Self { root, entries, edges: tree.edges, depth: tree.depth, table: PhantomData }
     }
 
-    /// As many as [`Tree::new`] made.
+    /// Gives the entry at the end of a path.
+    ///
+    /// # Safety
+    ///
+    /// `entries` must be the field of a view, and `end - above(depth)` within `0..=edges + 1` for it.
+    #[inline(always)]
+    unsafe fn entry(entries: *const E, end: u32) -> &'a E {
+        // SAFETY: `new` moved the pointer back by `above(depth)` from `edges + 2` entries.
+        unsafe { &*entries.wrapping_add(end as usize) }
+    }
+
+    /// Counts the nodes that [`Tree::new`] made.
     fn nodes(self) -> u32 {
         above(self.depth - 1) + self.edges / 8 + 2
     }
@@ -117,8 +143,9 @@ impl<'a, E: Copy> TreeView<'a, E> {
             #[inline(always)]
             |row: usize, root: NonNull<Node>, at: u32, score: f64| {
                 debug_assert!(head(&given[row]).root == root && at < head(&given[row]).nodes());
-                // SAFETY: a row takes one step for each level of its tree, and NaN stands for the
-                // last child with edges and any after it, so each step but the last ends on a node.
+                // SAFETY: the loops below call this `depth` times for a row: once from the root,
+                // once for each `needed` in `3..=depth`, and once at the end. So `at` is fewer than
+                // `depth` steps from the root, which by the invariant of `Tree` is a node.
                 let node = unsafe { root.add(at as usize).as_ref() };
                 8 * at + 1 + simd.count(&node.0, score)
             }
@@ -163,15 +190,15 @@ impl<'a, E: Copy> TreeView<'a, E> {
             debug_assert!(
                 (0..=head(&given[row]).edges).contains(&(leaf_child - above(depths[row])))
             );
-            // SAFETY: a leaf's child is `above(depth)` plus the edges reached, and `new` checked that
-            // each such rank has an entry.
-            found[row] = unsafe { &*entries[row].wrapping_add(leaf_child as usize) };
+            // SAFETY: that was the row's last step, so by the invariant of `Tree` it ended at most
+            // `edges` past `above(depth)`.
+            found[row] = unsafe { Self::entry(entries[row], leaf_child) };
             prefetch(found[row]);
         }
         for row in nan_rows(scores) {
             let Self { entries, edges, depth, .. } = head(&given[row]);
-            // SAFETY: `new` checked that this entry is there.
-            found[row] = unsafe { &*entries.wrapping_add((above(depth) + edges + 1) as usize) };
+            // SAFETY: all three fields are of one view, and the rank is `edges + 1`.
+            found[row] = unsafe { Self::entry(entries, above(depth) + edges + 1) };
         }
     }
 }

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::sink::{Sink, for_each_row};
-use crate::calibration::lookup::{BLOCK, Backend, Portable, Simd, StreamFence, with_simd};
+use crate::calibration::lookup::{BLOCK, Backend, Simd, StreamFence, with_simd};
 
 type Unwritten<'a> = &'a mut [MaybeUninit<f64>];
 
@@ -47,17 +47,22 @@ impl<'a> Columns<'a> {
         self.columns.is_empty()
     }
 
+    /// Scratch columns get no fence, and so are not streamed.
+    fn fence(&self) -> Option<StreamFence> {
+        (!self.is_scratch).then(StreamFence::default)
+    }
+
     /// Copies each row from its place in `values`, which holds one column after another.
     pub(super) fn gather(self, backend: Backend, values: &[f64], places: &[u32]) -> Written<'a> {
         let rows = self.rows;
         assert!(
             self.stride == 1 && places.len() == rows && values.len() == self.columns.len() * rows
         );
-        let _fence = StreamFence;
+        let fence = StreamFence::default();
         for (column, values) in self.columns.into_iter().zip(values.chunks(rows)) {
             let ((eights, rest), (from, last)) = (column.as_chunks_mut(), places.as_chunks::<8>());
             with_simd!(backend, |simd| for (out, from) in eights.iter_mut().zip(from) {
-                simd.stream(out, std::array::from_fn(|at| values[from[at] as usize]));
+                simd.stream(out, std::array::from_fn(|at| values[from[at] as usize]), &fence);
             });
             rest.iter_mut()
                 .zip(last)
@@ -93,18 +98,14 @@ impl<'a> Columns<'a> {
         mut write: impl FnMut(Range<usize>, &mut [[f64; BLOCK]; N]),
     ) -> Written<'a> {
         assert!(self.columns.len() == N && self.stride == 1, "a rule writes each of its results");
-        let (_fence, mut buffer) = (StreamFence, [[0.0; BLOCK]; N]);
+        let (fence, mut buffer) = (self.fence(), [[0.0; BLOCK]; N]);
         for rows in blocks(self.rows, BLOCK) {
             write(rows.clone(), &mut buffer);
             for (column, values) in self.columns.iter_mut().zip(&buffer) {
                 let (eights, rest) = column[rows.clone()].as_chunks_mut();
-                let pairs = eights.iter_mut().zip(values.as_chunks().0);
-                with_simd!(backend, |simd| pairs.for_each(|(out, &eight)| store(
-                    simd,
-                    self.is_scratch,
-                    out,
-                    eight
-                )));
+                let (pairs, fence) = (eights.iter_mut().zip(values.as_chunks().0), fence.as_ref());
+                with_simd!(backend, |simd| pairs
+                    .for_each(|(out, &eight)| store(simd, fence, out, eight)));
                 rest.write_copy_of_slice(&values[rows.len() - rest.len()..rows.len()]);
             }
         }
@@ -116,18 +117,13 @@ impl<'a> Columns<'a> {
         mut self,
         mut write: impl for<'b> FnMut(Range<usize>, StreamedBlock<'b>) -> Written<'b>,
     ) -> Written<'a> {
+        let fence = self.fence();
         let ([a, b, c], 1) = (&mut self.columns[..], self.stride) else {
             panic!("a rule that streams has three results");
         };
-        let _fence = StreamFence;
         for rows in blocks(self.rows, BLOCK) {
-            write(
-                rows.clone(),
-                StreamedBlock(
-                    [&mut **a, b, c].map(|column| &mut column[rows.clone()]),
-                    self.is_scratch,
-                ),
-            );
+            let columns = [&mut **a, b, c].map(|column| &mut column[rows.clone()]);
+            write(rows, StreamedBlock { columns, fence: fence.as_ref() });
         }
         Written(PhantomData)
     }
@@ -138,12 +134,23 @@ fn blocks(rows: usize, block: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 #[inline(always)]
-fn store(simd: impl Simd, is_scratch: bool, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8]) {
-    if is_scratch { Portable.stream(out, values) } else { simd.stream(out, values) }
+fn store(
+    simd: impl Simd,
+    fence: Option<&StreamFence>,
+    out: &mut [MaybeUninit<f64>; 8],
+    values: [f64; 8],
+) {
+    match fence {
+        Some(fence) => simd.stream(out, values, fence),
+        None => *out = values.map(MaybeUninit::new),
+    }
 }
 
 /// One block of [`Columns::in_streamed_blocks`].
-pub struct StreamedBlock<'b>([Unwritten<'b>; 3], bool);
+pub struct StreamedBlock<'b> {
+    columns: [Unwritten<'b>; 3],
+    fence: Option<&'b StreamFence>,
+}
 
 impl<'b> Sink for StreamedBlock<'b> {
     type Filled = Written<'b>;
@@ -156,13 +163,13 @@ impl<'b> Sink for StreamedBlock<'b> {
         one: impl Fn(usize) -> [f64; 3],
     ) -> Written<'b> {
         for_each_row(
-            self.0,
+            self.columns,
             #[inline(always)]
             |at, [a, b, c]| {
                 let found = eight(at);
-                store(simd, self.1, a, found[0]);
-                store(simd, self.1, b, found[1]);
-                store(simd, self.1, c, found[2]);
+                store(simd, self.fence, a, found[0]);
+                store(simd, self.fence, b, found[1]);
+                store(simd, self.fence, c, found[2]);
             },
             #[inline(always)]
             |row, [a, b, c]| [*a, *b, *c] = one(row).map(MaybeUninit::new),
