@@ -90,14 +90,14 @@ impl<const ODDS: bool> FoldMerger<3> for Widest<ODDS> {
 
     #[inline(always)]
     fn add(self, [lower, upper, value]: [f64; 3], fold: [f64; 3]) -> [f64; 3] {
-        let [low, high, own] = if ODDS { fold } else { entry::stretched(fold) };
-        [min(lower, low), max(upper, high), if ODDS { value * own } else { value + own }]
+        let [low, high, term] = if ODDS { fold } else { entry::stretched(fold) };
+        [min(lower, low), max(upper, high), if ODDS { value * term } else { value + term }]
     }
 
     #[inline(always)]
     fn finish(self, [lower, upper, value]: [f64; 3]) -> [f64; 3] {
         let value = if ODDS { 1.0 / (1.0 + value) } else { value / self.0 };
-        let or_nan = |own: f64| if value.is_nan() { value } else { own };
+        let or_nan = |number: f64| if value.is_nan() { value } else { number };
         [or_nan(lower), or_nan(upper), or_nan(min(max(value, lower), upper))]
     }
 }

@@ -117,7 +117,7 @@ impl Calibrator {
         if self.classes == classes {
             return Some(self);
         }
-        let position = |class| self.classes.iter().position(|own| own == class);
+        let position = |class| self.classes.iter().position(|name| name == class);
         let old: Vec<usize> = classes.iter().map(position).collect::<Option<_>>()?;
         let map = (old.len() == self.classes.len()).then(|| self.map.reordered(&old))??;
         let widths = old.iter().map(|&class| self.widths[class]).collect();
@@ -159,8 +159,8 @@ impl<'a> Payload<'a> {
 
     /// Decodes a payload that sits in a struct of this kind and these classes.
     pub fn open(&self, kind: &Kind, classes: &[String]) -> Result<Calibrator> {
-        let calibrator = Some(self.decode()?).filter(|found| found.kind == kind);
-        let calibrator = calibrator.and_then(|found| found.with_classes(classes));
+        let calibrator = Some(self.decode()?).filter(|decoded| decoded.kind == kind);
+        let calibrator = calibrator.and_then(|decoded| decoded.with_classes(classes));
         calibrator
             .ok_or(Error::Damaged("its kind or classes are not those of the fields beside it"))
     }
@@ -211,8 +211,8 @@ mod tests {
     /// Only the ends of an interval may be infinite.
     fn gives_numbers(calibrator: Calibrator, scores: &[f64]) -> bool {
         let is_interval = calibrator.kind.result.meaning == Meaning::Interval;
-        let found = predictions(calibrator, scores).concat();
-        found.iter().all(|value| value.is_finite() || is_interval && value.is_infinite())
+        let results = predictions(calibrator, scores).concat();
+        results.iter().all(|value| value.is_finite() || is_interval && value.is_infinite())
     }
 
     fn mended(body: &[u8]) -> Vec<u8> {

@@ -108,8 +108,14 @@ impl<'a> Reader<'a> {
     }
 
     /// A list whose items have so many floats each, of any value.
-    pub fn floats(&mut self, each: usize) -> Result<Vec<f64>> {
-        Ok(self.list(8 * each)?.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own)).collect())
+    pub fn floats(&mut self, floats_per_item: usize) -> Result<Vec<f64>> {
+        Ok(self
+            .list(8 * floats_per_item)?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f64::from_le_bytes(bytes))
+            .collect())
     }
 
     pub fn steps(&mut self, low: f64, high: f64) -> Result<Vec<Step>> {

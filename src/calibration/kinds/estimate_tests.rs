@@ -35,10 +35,10 @@ proptest! {
         let mut scores = probes(&sample.scores);
         scores.extend(sample.scores.windows(2).map(|pair| pair[0] / 2.0 + pair[1] / 2.0).filter(|s| !s.is_nan()));
         scores.sort_by(f64::total_cmp);
-        let found = predictions(calibrator, &scores);
-        prop_assert!(found[2].is_sorted());
+        let results = predictions(calibrator, &scores);
+        prop_assert!(results[2].is_sorted());
         for (row, &score) in scores.iter().enumerate() {
-            let [lower, upper, value] = [0, 1, 2].map(|column| found[column][row]);
+            let [lower, upper, value] = [0, 1, 2].map(|column| results[column][row]);
             prop_assert_eq!((lower, upper), (at(&bounds.lower, score), at(&bounds.upper, score)));
             prop_assert!(lower <= value && value <= upper);
             prop_assert!(kind.name == "regression" || (0.0 < value && value < 1.0));
@@ -55,10 +55,10 @@ proptest! {
         let (bounds, (a, b)) = (calibrator.map.tables()[0].clone(), calibrator.map.range());
         let mut scores = probes(&[&sample.scores[..], &pooled.scores].concat());
         scores.sort_by(f64::total_cmp);
-        let found = predictions(calibrator, &scores);
-        prop_assert!(found[2].is_sorted());
+        let results = predictions(calibrator, &scores);
+        prop_assert!(results[2].is_sorted());
         for (row, &score) in scores.iter().enumerate() {
-            let [lower, upper, value] = [0, 1, 2].map(|column| found[column][row]);
+            let [lower, upper, value] = [0, 1, 2].map(|column| results[column][row]);
             prop_assert_eq!(lower, at(&bounds.lower, score).min(value));
             prop_assert_eq!(upper, at(&bounds.upper, score).max(value));
             prop_assert!(a <= value && value <= b);

@@ -52,13 +52,9 @@ fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
         knots.extend([block.low, block.high].map(|from| Step { from, value }));
     }
     knots.dedup();
-    let own = [("knots", Value::Count(knots.len()))];
-    Ok(Some(Fitted::of_events(
-        Isotonic(Polyline(knots)),
-        &summary.label_totals,
-        summary.scores,
-        own,
-    )))
+    let knot_count = [("knots", Value::Count(knots.len()))];
+    let map = Isotonic(Polyline(knots));
+    Ok(Some(Fitted::of_events(map, &summary.label_totals, summary.scores, knot_count)))
 }
 
 impl ScoreMap for Isotonic {
@@ -69,10 +65,12 @@ impl ScoreMap for Isotonic {
     fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
         let mut entries = self.entries();
         if setup.descending {
-            let negated = |(from, Entry([a, b, c, d]))| (from, Entry([-a, -b, c, d]));
+            let negated = |(from, Entry([left, right, start, end]))| {
+                (from, Entry([-left, -right, start, end]))
+            };
             entries = mirrored(&entries).map(negated).collect();
         }
-        Box::new(Segments {
+        Box::new(KnotTable {
             table: Table::new(entries, Entry::NAN),
             curve: *self,
             descending: setup.descending,
@@ -139,13 +137,13 @@ impl Isotonic {
 
 /// An entry has the scores of two knots, and then their values.
 #[derive(Debug)]
-struct Segments {
+struct KnotTable {
     table: Table<Entry>,
     curve: Isotonic,
     descending: bool,
 }
 
-impl Compiled for Segments {
+impl Compiled for KnotTable {
     fn size(&self) -> usize {
         self.table.size() + size_of_val(&*self.curve.0.0)
     }
@@ -165,21 +163,18 @@ impl Compiled for Segments {
 }
 
 fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
-    let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
+    let (backend, mut entries) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     baseline::predict(batch, columns, |rows, fold, values| {
-        let scores = batch.find(rows, fold, &mut found);
+        let scores = batch.find(rows, fold, &mut entries);
         with_simd!(backend, |simd| map_entries(
             simd,
-            &found,
+            &entries,
             scores,
             [values],
             #[inline(always)]
             |[from, to, start, end], score| {
-                [within(
-                    start + within(share(from, to, score), 0.0, 1.0) * (end - start),
-                    start,
-                    end,
-                )]
+                let progress = within(share(from, to, score), 0.0, 1.0);
+                [within(start + progress * (end - start), start, end)]
             }
         ));
     })

@@ -138,12 +138,16 @@ impl Fitted {
         map: impl ScoreMap + 'static,
         label_totals: &LabelTotals,
         scores: Histogram,
-        own: [(&'static str, Value); N],
+        extra_fields: [(&'static str, Value); N],
     ) -> Self {
         let [non_events, events] = label_totals.sums.map(|sums| sums.count);
         let counts = [("n", non_events + events), ("events", events)];
         let counts = counts.map(|(name, count)| (name, Value::Count(rounded(count))));
-        Self { map: Box::new(map), summary: counts.into_iter().chain(own).collect(), scores }
+        Self {
+            map: Box::new(map),
+            summary: counts.into_iter().chain(extra_fields).collect(),
+            scores,
+        }
     }
 }
 

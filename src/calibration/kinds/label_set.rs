@@ -54,22 +54,24 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let mut by_class: Vec<Vec<Counted>> = vec![Vec::new(); rows.scores.len()];
     for (block, labels) in rows.labels.chunks(BLOCK).enumerate() {
         let start = block * BLOCK;
-        let given: Vec<_> = rows.scores.iter().map(|all| &all[start..][..labels.len()]).collect();
+        let given: Vec<_> =
+            rows.scores.iter().map(|column| &column[start..][..labels.len()]).collect();
         let scores = comparable(&given, options.logits);
         for (row, &label) in labels.iter().enumerate() {
-            let own = (-scores[label as usize][row], rows.weights.count(start + row) as u64);
-            by_class[label as usize].push(own);
+            let negated = (-scores[label as usize][row], rows.weights.count(start + row) as u64);
+            by_class[label as usize].push(negated);
         }
     }
-    let lowest = |own: &mut [Counted], rank| largest(own, rank).map(|found| 0.0 - found.0);
+    let lowest =
+        |negated: &mut [Counted], rank| largest(negated, rank).map(|(score, _)| 0.0 - score);
     let Some(shared) = lowest(&mut by_class.concat(), allowed_misses(missed, n).min(n)) else {
         return Ok(None);
     };
-    let counts = by_class.iter().map(|own| total(own) as usize).collect();
+    let counts = by_class.iter().map(|members| total(members) as usize).collect();
     let missed_by_class = options.class_coverage.map_or(2.0 * missed, |coverage| 1.0 - coverage);
-    let cut = |mut own: Vec<Counted>| {
-        let rank = allowed_misses(missed_by_class, total(&own));
-        let cut = lowest(&mut own, rank).map_or(shared, |cut| cut.min(shared));
+    let cut = |mut members: Vec<Counted>| {
+        let rank = allowed_misses(missed_by_class, total(&members));
+        let cut = lowest(&mut members, rank).map_or(shared, |cut| cut.min(shared));
         if options.logits { cut - ROUNDING * (1.0 + cut.abs()) } else { cut }
     };
     let cuts = by_class.into_iter().map(cut).collect();
@@ -96,15 +98,15 @@ fn comparable<'a>(scores: &[&'a [f64]], logits: bool) -> Vec<Cow<'a, [f64]>> {
                 tops.iter_mut().zip(*column).for_each(|(top, logit)| *top = top.max(*logit));
             }
             for column in &mut shifted {
-                for ((own, &top), sum) in column.iter_mut().zip(&tops).zip(&mut sums) {
+                for ((logit, &top), sum) in column.iter_mut().zip(&tops).zip(&mut sums) {
                     // The largest may be infinite.
-                    *own = if *own == top { 0.0 } else { *own - top };
-                    *sum += exp(*own);
+                    *logit = if *logit == top { 0.0 } else { *logit - top };
+                    *sum += exp(*logit);
                 }
             }
             sums[..scores[0].len()].iter_mut().for_each(|sum| *sum = log(*sum));
             for column in &mut shifted {
-                column.iter_mut().zip(&sums).for_each(|(own, sum)| *own -= sum);
+                column.iter_mut().zip(&sums).for_each(|(logit, sum)| *logit -= sum);
             }
         },
     );
@@ -153,15 +155,14 @@ impl Compiled for LabelSet {
 fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     let mut members = vec![(0.0, 0); batch.scores.len()];
     columns.in_zeroed_blocks(BLOCK, |rows, out| {
-        let given: Vec<&[f64]> = batch.scores.iter().map(|all| &all[rows.clone()]).collect();
+        let given: Vec<&[f64]> = batch.scores.iter().map(|column| &column[rows.clone()]).collect();
         let scores = comparable(&given, batch.task.style.logits);
         let scores: Vec<&[f64]> = scores.iter().map(AsRef::as_ref).collect();
         let compiled = batch.models.slice(rows.clone()).compiled::<LabelSet>(0);
         for row in 0..rows.len() {
             let (mut size, mut top, mut has_nan) = (0, (scores[0][row], 0), false);
-            for (class, (column, &cut)) in
-                scores.iter().zip(&ByRow::of(&compiled).at(row).cuts).enumerate()
-            {
+            let cuts = &ByRow::of(&compiled).at(row).cuts;
+            for (class, (column, &cut)) in scores.iter().zip(cuts).enumerate() {
                 let score = column[row];
                 members[size] = (score, class);
                 size += usize::from(score >= cut);

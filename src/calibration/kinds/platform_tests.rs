@@ -39,7 +39,7 @@ fn fits_have_the_bytes_that_they_have_on_x86_64() {
                     .map(|(score, luck)| score / (0.1 + luck))
                     .collect(),
                 weights: is_weighted
-                    .then(|| weights.iter().map(|own| 1.0 / (0.01 + own)).collect()),
+                    .then(|| weights.iter().map(|uniform| 1.0 / (0.01 + uniform)).collect()),
                 counts: None,
                 scores,
             }

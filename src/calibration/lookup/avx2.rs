@@ -12,10 +12,10 @@ pub struct Avx2(());
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        let found = is_x86_feature_detected!("avx2")
+        let has_features = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("popcnt");
-        found.then_some(Self(()))
+        has_features.then_some(Self(()))
     }
 }
 
@@ -86,17 +86,17 @@ fn transpose_four([a, b, c, d]: [&[f64; 4]; 4]) -> [__m256d; 4] {
     };
     let (first, last) = ((join(a, c, 0), join(b, d, 0)), (join(a, c, 2), join(b, d, 2)));
     [
-        whole(_mm256_unpacklo_pd(first.0, first.1)),
-        whole(_mm256_unpackhi_pd(first.0, first.1)),
-        whole(_mm256_unpacklo_pd(last.0, last.1)),
-        whole(_mm256_unpackhi_pd(last.0, last.1)),
+        opaque(_mm256_unpacklo_pd(first.0, first.1)),
+        opaque(_mm256_unpackhi_pd(first.0, first.1)),
+        opaque(_mm256_unpacklo_pd(last.0, last.1)),
+        opaque(_mm256_unpackhi_pd(last.0, last.1)),
     ]
 }
 
 /// Hides where the lanes came from, or the compiler would load them again one by one.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn whole(mut lanes: __m256d) -> __m256d {
+fn opaque(mut lanes: __m256d) -> __m256d {
     // SAFETY: it holds no instruction.
     unsafe {
         asm!("/* {} */", inout(ymm_reg) lanes, options(pure, nomem, nostack, preserves_flags))

@@ -13,10 +13,10 @@ pub struct Avx512(avx2::Avx2);
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
-        let found = is_x86_feature_detected!("avx512f")
+        let has_features = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl");
-        avx2::Avx2::detect().filter(|_| found).map(Self)
+        avx2::Avx2::detect().filter(|_| has_features).map(Self)
     }
 }
 
@@ -59,10 +59,10 @@ unsafe impl Simd for Avx512 {
             let even = (_mm512_unpacklo_pd(a, b), _mm512_unpacklo_pd(c, d));
             let odd = (_mm512_unpackhi_pd(a, b), _mm512_unpackhi_pd(c, d));
             std::mem::transmute::<[__m512d; 4], [[f64; 8]; 4]>([
-                whole(_mm512_shuffle_f64x2::<0x88>(even.0, even.1)),
-                whole(_mm512_shuffle_f64x2::<0x88>(odd.0, odd.1)),
-                whole(_mm512_shuffle_f64x2::<0xdd>(even.0, even.1)),
-                whole(_mm512_shuffle_f64x2::<0xdd>(odd.0, odd.1)),
+                opaque(_mm512_shuffle_f64x2::<0x88>(even.0, even.1)),
+                opaque(_mm512_shuffle_f64x2::<0x88>(odd.0, odd.1)),
+                opaque(_mm512_shuffle_f64x2::<0xdd>(even.0, even.1)),
+                opaque(_mm512_shuffle_f64x2::<0xdd>(odd.0, odd.1)),
             ])
         }
     }
@@ -90,7 +90,7 @@ fn join(low: &[f64; 4], high: &[f64; 4]) -> __m512d {
 /// Hides where the lanes came from, or the compiler would load them again one by one.
 #[inline]
 #[target_feature(enable = "avx512f")]
-fn whole(mut lanes: __m512d) -> __m512d {
+fn opaque(mut lanes: __m512d) -> __m512d {
     // SAFETY: it holds no instruction.
     unsafe {
         asm!("/* {} */", inout(zmm_reg) lanes, options(pure, nomem, nostack, preserves_flags))

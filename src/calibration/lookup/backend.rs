@@ -47,7 +47,7 @@ impl Backend {
                 None => Err(Error::Backend {
                     variable: VARIABLE,
                     wanted,
-                    available: available.iter().map(|found| found.0).collect(),
+                    available: available.iter().map(|backend| backend.0).collect(),
                 }),
             }
         });

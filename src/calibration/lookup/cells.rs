@@ -31,9 +31,9 @@ impl Cells {
         }
         let mut before = 0;
         for start in &mut starts {
-            let own = *start;
-            *start = if own > 0 { before | HAS_EDGES } else { before };
-            before += own;
+            let in_cell = *start;
+            *start = if in_cell > 0 { before | HAS_EDGES } else { before };
+            before += in_cell;
         }
         assert!(grid.cell_limit() <= starts.len(), "`rank` reads the starts unchecked");
         Self { grid, starts: starts.into() }

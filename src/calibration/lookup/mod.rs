@@ -66,7 +66,7 @@ impl<E: Copy> Table<E> {
     }
 
     #[inline(always)]
-    pub fn head(&self) -> TreeView<'_, E> {
+    pub fn view(&self) -> TreeView<'_, E> {
         TreeView::new(&self.tree, &self.entries)
     }
 
@@ -108,13 +108,13 @@ impl<E: Copy> Table<E> {
 pub fn find_each<'a, R, E: Copy>(
     backend: Backend,
     rows: &[R],
-    head: impl Fn(&R) -> TreeView<'a, E> + Copy,
+    view: impl Fn(&R) -> TreeView<'a, E> + Copy,
     scores: &[f64],
     found: &mut [&'a E; BLOCK],
 ) {
     let groups = rows.chunks(GROUP).zip(scores.chunks(GROUP)).zip(found.as_chunks_mut().0);
     for ((rows, scores), found) in groups {
-        with_simd!(backend, |simd| TreeView::find(simd, rows, head, scores, found));
+        with_simd!(backend, |simd| TreeView::find(simd, rows, view, scores, found));
     }
 }
 
@@ -146,8 +146,8 @@ mod tests {
                 let starts = [f64::NEG_INFINITY].iter().chain(edges).copied().zip(0..).collect();
                 Table::new(starts, edges.len() as u32 + 1)
             };
-            let (mut ranked, rows) = (tables.each_ref().map(table), Vec::from_iter(0..BLOCK));
-            ranked[1].move_to(&mut Arena::default());
+            let (mut built, rows) = (tables.each_ref().map(table), Vec::from_iter(0..BLOCK));
+            built[1].move_to(&mut Arena::default());
             let scores = [probes(&tables.concat()), vec![f64::NAN, -f64::NAN]].concat();
             let expected = |edges: &[f64], score: f64| match score.is_nan() {
                 true => edges.len() as u32 + 1,
@@ -156,8 +156,8 @@ mod tests {
             for (name, backend) in Backend::available() {
                 for block in scores.chunks(BLOCK) {
                     let (mut shared, mut each) = ([!0; BLOCK], [&!0; BLOCK]);
-                    ranked[0].rank(backend, block, &[], &mut shared);
-                    find_each(backend, &rows, |row| ranked[row % 2].head(), block, &mut each);
+                    built[0].rank(backend, block, &[], &mut shared);
+                    find_each(backend, &rows, |row| built[row % 2].view(), block, &mut each);
                     for (row, &score) in block.iter().enumerate() {
                         prop_assert_eq!(shared[row], expected(&tables[0], score), "{} at {}", name, score);
                         prop_assert_eq!(*each[row], expected(&tables[row % 2], score), "{} at {}", name, score);

@@ -29,18 +29,18 @@ impl<T: ?Sized> Clone for ByRow<'_, T> {
 
 /// Picks one table out of a model.
 pub trait Pick<'a, T: ?Sized + 'a, E: Copy + 'a>: Copy {
-    fn table(self, model: &'a T) -> &'a Table<E>;
+    fn table(self, predictor: &'a T) -> &'a Table<E>;
 
     #[inline(always)]
-    fn head(self, model: &'a T) -> TreeView<'a, E> {
-        self.table(model).head()
+    fn view(self, predictor: &'a T) -> TreeView<'a, E> {
+        self.table(predictor).view()
     }
 }
 
 impl<'a, T: 'a, E: Copy + 'a, F: Fn(&'a T) -> &'a Table<E> + Copy> Pick<'a, T, E> for F {
     #[inline(always)]
-    fn table(self, model: &'a T) -> &'a Table<E> {
-        self(model)
+    fn table(self, predictor: &'a T) -> &'a Table<E> {
+        self(predictor)
     }
 }
 
@@ -49,13 +49,13 @@ impl<'a, T: 'a, E: Copy + 'a, F: Fn(&'a T) -> &'a Table<E> + Copy> Pick<'a, T, E
 pub struct Fold(pub usize);
 
 impl<'a> Pick<'a, FoldPredictors, Entry> for Fold {
-    fn table(self, model: &'a FoldPredictors) -> &'a Table<Entry> {
-        model[self.0].entries()
+    fn table(self, folds: &'a FoldPredictors) -> &'a Table<Entry> {
+        folds[self.0].entries()
     }
 
     #[inline(always)]
-    fn head(self, model: &'a FoldPredictors) -> TreeView<'a, Entry> {
-        model[self.0].head()
+    fn view(self, folds: &'a FoldPredictors) -> TreeView<'a, Entry> {
+        folds[self.0].view()
     }
 }
 
@@ -63,29 +63,33 @@ impl<'a> ByRow<'a> {
     /// What the kind compiled for one fold, in the form that [`ByRow::of`] takes.
     pub fn compiled<T: Compiled>(self, fold: usize) -> Vec<&'a T> {
         match self {
-            Self::Shared(model) => vec![model[fold].compiled()],
-            Self::PerRow(models) => models.iter().map(|model| model[fold].compiled()).collect(),
+            Self::Shared(folds) => vec![folds[fold].compiled()],
+            Self::PerRow(rows) => rows.iter().map(|folds| folds[fold].compiled()).collect(),
         }
     }
 }
 
 impl<'a, T: ?Sized> ByRow<'a, T> {
     /// From a model for each row, or just one for all.
-    pub fn of(models: &'a [&'a T]) -> Self {
-        if let [model] = models { Self::Shared(model) } else { Self::PerRow(models) }
+    pub fn of(predictors: &'a [&'a T]) -> Self {
+        if let [predictor] = predictors {
+            Self::Shared(predictor)
+        } else {
+            Self::PerRow(predictors)
+        }
     }
 
     pub fn at(self, row: usize) -> &'a T {
         match self {
-            Self::Shared(model) => model,
-            Self::PerRow(models) => models[row],
+            Self::Shared(predictor) => predictor,
+            Self::PerRow(predictors) => predictors[row],
         }
     }
 
     pub fn slice(self, rows: Range<usize>) -> Self {
         match self {
             Self::Shared(_) => self,
-            Self::PerRow(models) => Self::PerRow(&models[rows]),
+            Self::PerRow(predictors) => Self::PerRow(&predictors[rows]),
         }
     }
 
@@ -99,8 +103,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
         found: &mut [&'a E; BLOCK],
     ) {
         match self {
-            Self::Shared(model) => {
-                let (table, mut ranks) = (pick.table(model), [0; BLOCK]);
+            Self::Shared(predictor) => {
+                let (table, mut ranks) = (pick.table(predictor), [0; BLOCK]);
                 table.rank(backend, scores, &[stream], &mut ranks);
                 let (entries, found) = (table.entries(), &mut found[..scores.len()]);
                 backend.run(
@@ -117,8 +121,14 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
                     found.iter().for_each(|&entry| prefetch(entry));
                 }
             }
-            Self::PerRow(models) => {
-                find_each(backend, models, move |&model| pick.head(model), scores, found);
+            Self::PerRow(predictors) => {
+                find_each(
+                    backend,
+                    predictors,
+                    move |&predictor| pick.view(predictor),
+                    scores,
+                    found,
+                );
             }
         }
     }
@@ -132,8 +142,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
         (scores, stream): (&[f64], *const f64),
         sink: S,
     ) -> S::Filled {
-        if let Self::Shared(model) = self
-            && let table = pick.table(model)
+        if let Self::Shared(predictor) = self
+            && let table = pick.table(predictor)
             && table.entries().len() <= CACHED_ENTRIES
         {
             let (mut ranks, entries) = ([0; BLOCK], table.entries());

@@ -80,7 +80,7 @@ impl<'a> Columns<'a> {
         let Self { mut columns, rows, stride, .. } = self;
         let zeros = vec![0.0; rows.min(block) * stride];
         let mut rest: Vec<_> =
-            columns.iter_mut().map(|all| all.chunks_mut(block * stride)).collect();
+            columns.iter_mut().map(|column| column.chunks_mut(block * stride)).collect();
         let mut parts = Vec::with_capacity(rest.len());
         for rows in blocks(rows, block) {
             let next = rest.iter_mut().filter_map(Iterator::next);
@@ -166,10 +166,10 @@ impl<'b> Sink for StreamedBlock<'b> {
             self.columns,
             #[inline(always)]
             |at, [a, b, c]| {
-                let found = eight(at);
-                store(simd, self.fence, a, found[0]);
-                store(simd, self.fence, b, found[1]);
-                store(simd, self.fence, c, found[2]);
+                let results = eight(at);
+                store(simd, self.fence, a, results[0]);
+                store(simd, self.fence, b, results[1]);
+                store(simd, self.fence, c, results[2]);
             },
             #[inline(always)]
             |row, [a, b, c]| [*a, *b, *c] = one(row).map(MaybeUninit::new),

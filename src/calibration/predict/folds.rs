@@ -20,13 +20,13 @@ pub fn merge_folds<'a, const N: usize>(
     merger: impl FoldMerger<N>,
 ) -> Written<'a> {
     let Task { folds, backend, .. } = *batch.task;
-    let (mut found, mut scores) = (vec![[&Entry::NAN; BLOCK]; folds], Vec::with_capacity(folds));
+    let (mut entries, mut scores) = (vec![[&Entry::NAN; BLOCK]; folds], Vec::with_capacity(folds));
     columns.in_streamed_blocks(|rows, block| {
         scores.clear();
-        for (fold, found) in found.iter_mut().enumerate() {
-            scores.push(batch.find(rows.clone(), fold, found));
+        for (fold, entries) in entries.iter_mut().enumerate() {
+            scores.push(batch.find(rows.clone(), fold, entries));
         }
-        with_simd!(backend, |simd| merge(simd, merger, &found, &scores, block))
+        with_simd!(backend, |simd| merge(simd, merger, &entries, &scores, block))
     })
 }
 
@@ -34,7 +34,7 @@ pub fn merge_folds<'a, const N: usize>(
 fn merge<'b, const N: usize>(
     simd: impl Simd,
     merger: impl FoldMerger<N>,
-    found: &[[&Entry; BLOCK]],
+    entries: &[[&Entry; BLOCK]],
     scores: &[&[f64]],
     block: StreamedBlock<'b>,
 ) -> Written<'b> {
@@ -44,9 +44,10 @@ fn merge<'b, const N: usize>(
         |eight| {
             let mut running = [[0.0; 8]; N];
             (0..8).for_each(|lane| set_lane(&mut running, lane, merger.start()));
-            for (found, scores) in found.iter().zip(scores) {
-                let (found, scores) = (&found.as_chunks().0[eight], scores.as_chunks().0[eight]);
-                let fold = read_eight(simd, found, |&entry| entry, scores);
+            for (entries, scores) in entries.iter().zip(scores) {
+                let (entries, scores) =
+                    (&entries.as_chunks().0[eight], scores.as_chunks().0[eight]);
+                let fold = read_eight(simd, entries, |&entry| entry, scores);
                 for at in 0..8 {
                     let next = merger.add(lane(&running, at), lane(&fold, at));
                     set_lane(&mut running, at, next);
@@ -60,7 +61,8 @@ fn merge<'b, const N: usize>(
         },
         #[inline(always)]
         |row| {
-            let each = found.iter().zip(scores).map(|(found, scores)| found[row].at(scores[row]));
+            let each =
+                entries.iter().zip(scores).map(|(entries, scores)| entries[row].at(scores[row]));
             merger.finish(each.fold(merger.start(), |running, fold| merger.add(running, fold)))
         },
     )
@@ -89,12 +91,12 @@ impl FoldMerger<12> for Mean {
 
     #[inline(always)]
     fn add(self, mut running: [f64; 12], fold: [f64; 3]) -> [f64; 12] {
-        for (own, value) in running.as_chunks_mut().0.iter_mut().zip(stretched(fold)) {
-            let ([before, error, least, most], term) = (*own, value * self.scale);
+        for (state, value) in running.as_chunks_mut().0.iter_mut().zip(stretched(fold)) {
+            let ([before, error, least, most], term) = (*state, value * self.scale);
             let sum = before + term;
             let added = sum - before;
             let lost = (before - (sum - added)) + (term - added);
-            *own = [sum, error + lost, min(value, least), max(value, most)];
+            *state = [sum, error + lost, min(value, least), max(value, most)];
         }
         running
     }
@@ -117,8 +119,8 @@ mod tests {
     fn means_neither_overflow_nor_cancel() {
         let mean = |values: &[f64]| {
             let mean = Mean::of(values.len());
-            mean.finish(values.iter().fold(mean.start(), |own, &value| mean.add(own, [value; 3])))
-                [2]
+            let add = |running, &value| mean.add(running, [value; 3]);
+            mean.finish(values.iter().fold(mean.start(), add))[2]
         };
         assert_eq!(mean(&[f64::MAX; 3]), f64::MAX);
         assert_eq!(mean(&[0.1; 7]), 0.1);

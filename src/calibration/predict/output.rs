@@ -23,13 +23,11 @@ pub struct OutputPiece<'a> {
 
 impl<'a> OutputPiece<'a> {
     /// `scores` has the columns of the first fold, then those of the next.
-    pub fn write(self, models: ByRow, scores: &[&[f64]]) -> Written<'a> {
-        let (batch, rule) = (Batch { task: self.task, models, scores }, self.task.rule);
+    pub fn write(self, predictors: ByRow, scores: &[&[f64]]) -> Written<'a> {
+        let (batch, rule) = (Batch { task: self.task, models: predictors, scores }, self.task.rule);
         if !self.details.is_empty() {
-            rule.details.expect("only a kind that has details takes the option")(
-                &batch,
-                self.details,
-            );
+            let write = rule.details.expect("only a kind that has details takes the option");
+            write(&batch, self.details);
         }
         (rule.predict)(&batch, self.results)
     }
@@ -38,15 +36,15 @@ impl<'a> OutputPiece<'a> {
     /// They are put in order of model, since rows that share one are far quicker.
     pub fn write_grouped(
         self,
-        models: &[&FoldPredictors],
+        predictors: &[&FoldPredictors],
         mut places: Vec<u32>,
         scores: &[&[f64]],
     ) -> Written<'a> {
         let (task, rows) = (self.task, self.rows.len());
         assert!(places.len() == rows && self.details.is_empty());
-        let mut ends = vec![0u32; models.len()];
-        places.iter().for_each(|&model| ends[model as usize] += 1);
-        ends.iter_mut().fold(0, |start, own| start + std::mem::replace(own, start));
+        let mut ends = vec![0u32; predictors.len()];
+        places.iter().for_each(|&place| ends[place as usize] += 1);
+        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         // The first column moves in the pass that finds the places, which saves a pass.
         let mut first = vec![0.0; rows];
         for (place, &score) in places.iter_mut().zip(scores[0]) {
@@ -55,19 +53,19 @@ impl<'a> OutputPiece<'a> {
             (*place, *end, first[at as usize]) = (at, at + 1, score);
         }
         let in_order = |column: &&[f64]| {
-            let mut own = vec![0.0; rows];
-            places.iter().zip(*column).for_each(|(&place, &score)| own[place as usize] = score);
-            own
+            let mut sorted = vec![0.0; rows];
+            places.iter().zip(*column).for_each(|(&place, &score)| sorted[place as usize] = score);
+            sorted
         };
         let scores: Vec<Vec<f64>> =
             [first].into_iter().chain(scores[1..].iter().map(in_order)).collect();
         let (mut values, mut start) = (vec![0.0; task.outputs * rows], 0);
-        for (&model, end) in models.iter().zip(ends) {
-            let own = std::mem::replace(&mut start, end as usize)..end as usize;
-            let scores: Vec<&[f64]> = scores.iter().map(|column| &column[own.clone()]).collect();
-            if !own.is_empty() {
-                let out = values.chunks_mut(rows).map(|column| &mut column[own.clone()]);
-                Batch { task, models: ByRow::Shared(model), scores: &scores }.write_scratch(out);
+        for (&folds, end) in predictors.iter().zip(ends) {
+            let group = std::mem::replace(&mut start, end as usize)..end as usize;
+            let scores: Vec<&[f64]> = scores.iter().map(|column| &column[group.clone()]).collect();
+            if !group.is_empty() {
+                let out = values.chunks_mut(rows).map(|column| &mut column[group.clone()]);
+                Batch { task, models: ByRow::Shared(folds), scores: &scores }.write_scratch(out);
             }
         }
         self.results.gather(task.backend, &values, &places)
@@ -108,8 +106,9 @@ impl Output {
                 unwritten.fill(MaybeUninit::new(f64::from_bits(POISON)));
             }
             for (piece, part) in pieces.iter_mut().zip(unwritten.chunks_mut(piece * stride(at))) {
-                let own = if at < task.outputs { &mut piece.results } else { &mut piece.details };
-                own.push(part);
+                let target =
+                    if at < task.outputs { &mut piece.results } else { &mut piece.details };
+                target.push(part);
             }
         }
 

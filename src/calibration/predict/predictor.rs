@@ -57,7 +57,7 @@ struct Parts {
 #[derive(Debug, Clone)]
 pub struct Predictor {
     /// Of [`Compiled::entries`].
-    head: Option<TreeView<'static, Entry>>,
+    view: Option<TreeView<'static, Entry>>,
     parts: Arc<Parts>,
 }
 
@@ -70,20 +70,20 @@ impl Predictor {
         widths: Box<[Width]>,
     ) -> Self {
         let parts = Arc::new(Parts { compiled, style, descending, target, widths });
-        let head = parts.compiled.entries().map(Table::head);
+        let view = parts.compiled.entries().map(Table::view);
         // SAFETY: the head points into `parts`, which this predictor keeps alive and never changes.
         // Both fields are private, and `Self::head` lends it out for no longer than `self` lives.
-        let head = unsafe {
+        let view = unsafe {
             std::mem::transmute::<Option<TreeView<'_, Entry>>, Option<TreeView<'static, Entry>>>(
-                head,
+                view,
             )
         };
-        Self { head, parts }
+        Self { view, parts }
     }
 
     #[inline(always)]
-    pub(super) fn head(&self) -> TreeView<'_, Entry> {
-        self.head.expect("a rule reads what its kind compiled")
+    pub(super) fn view(&self) -> TreeView<'_, Entry> {
+        self.view.expect("a rule reads what its kind compiled")
     }
 
     pub fn compiled<T: Compiled>(&self) -> &T {

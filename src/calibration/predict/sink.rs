@@ -60,22 +60,24 @@ pub fn read_eight<'a, F>(
 #[inline(always)]
 pub fn map_entries<const N: usize>(
     simd: impl Simd,
-    found: &[&Entry; BLOCK],
+    entries: &[&Entry; BLOCK],
     scores: &[f64],
     mut out: [&mut [f64; BLOCK]; N],
-    f: impl Fn([f64; 4], f64) -> [f64; N],
+    evaluate: impl Fn([f64; 4], f64) -> [f64; N],
 ) {
     let (eights, rest) = scores.as_chunks::<8>();
-    for (eight, (found, scores)) in found.as_chunks::<8>().0.iter().zip(eights).enumerate() {
-        let [a, b, c, d] = simd.transpose(std::array::from_fn(|at| &found[at].0));
+    for (eight, (entries, scores)) in entries.as_chunks::<8>().0.iter().zip(eights).enumerate() {
+        let [a, b, c, d] = simd.transpose(std::array::from_fn(|at| &entries[at].0));
         let mut values = [[0.0; 8]; N];
         for at in 0..8 {
-            set_lane(&mut values, at, f([a[at], b[at], c[at], d[at]], scores[at]));
+            set_lane(&mut values, at, evaluate([a[at], b[at], c[at], d[at]], scores[at]));
         }
-        out.iter_mut().zip(values).for_each(|(out, own)| out.as_chunks_mut().0[eight] = own);
+        out.iter_mut().zip(values).for_each(|(out, lanes)| out.as_chunks_mut().0[eight] = lanes);
     }
     for row in scores.len() - rest.len()..scores.len() {
-        out.iter_mut().zip(f(found[row].0, scores[row])).for_each(|(out, own)| out[row] = own);
+        out.iter_mut()
+            .zip(evaluate(entries[row].0, scores[row]))
+            .for_each(|(out, result)| out[row] = result);
     }
 }
 

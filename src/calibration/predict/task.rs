@@ -52,7 +52,7 @@ impl Task {
     /// they came in these `widths`.
     pub fn predict_row(
         self,
-        model: &FoldPredictors,
+        predictors: &FoldPredictors,
         mut scores: Vec<f64>,
         widths: &[Width],
     ) -> Result<Vec<f64>> {
@@ -62,7 +62,7 @@ impl Task {
                 needed: self.folds * self.columns,
             });
         }
-        let fitted = model.iter().flat_map(|fold| fold.widths());
+        let fitted = predictors.iter().flat_map(|fold| fold.widths());
         for ((score, &width), &fitted) in scores.iter_mut().zip(widths).zip(fitted) {
             if fitted.refuses(width) {
                 return Err(Error::NarrowScore { found: width.name(), fitted: fitted.name() });
@@ -70,7 +70,7 @@ impl Task {
             *score = fitted.round(*score);
         }
         let columns: Vec<&[f64]> = scores.chunks(1).collect();
-        let batch = Batch { task: &self, models: ByRow::Shared(model), scores: &columns };
+        let batch = Batch { task: &self, models: ByRow::Shared(predictors), scores: &columns };
         let mut results = vec![f64::NAN; self.outputs];
         batch.write_scratch(results.chunks_mut(1));
         Ok(results)
@@ -110,12 +110,8 @@ impl<'b> Batch<'b> {
     #[inline(always)]
     fn look_up<S: Sink>(&self, rows: Range<usize>, fold: usize, sink: S) -> S::Filled {
         let scores = &self.scores[fold][rows.clone()];
-        self.models.slice(rows).look_up(
-            self.task.backend,
-            Fold(fold),
-            (scores, scores.as_ptr()),
-            sink,
-        )
+        let predictors = self.models.slice(rows);
+        predictors.look_up(self.task.backend, Fold(fold), (scores, scores.as_ptr()), sink)
     }
 
     /// The rule for a single fold, whose entries go straight to the output.
@@ -124,8 +120,8 @@ impl<'b> Batch<'b> {
     }
 
     pub fn write_details<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
-        batch.task.write_details(columns, stretched, |rows, fold, _, found| {
-            batch.look_up(rows, fold, found)
+        batch.task.write_details(columns, stretched, |rows, fold, _, results| {
+            batch.look_up(rows, fold, results)
         })
     }
 }
@@ -139,13 +135,13 @@ impl Task {
         finish: impl Fn([f64; 3]) -> [f64; 3],
         mut look_up: impl FnMut(Range<usize>, usize, usize, [&mut [f64]; 3]),
     ) -> Written<'a> {
-        let (mut found, lookups) = ([[0.0; BLOCK]; 3], self.lookups());
+        let (mut results, lookups) = ([[0.0; BLOCK]; 3], self.lookups());
         columns.in_zeroed_blocks(BLOCK, |rows, out| {
             for lookup in 0..lookups {
-                let into = found.each_mut().map(|column| &mut column[..rows.len()]);
+                let into = results.each_mut().map(|column| &mut column[..rows.len()]);
                 look_up(rows.clone(), lookup / self.tables, lookup % self.tables, into);
                 for row in 0..rows.len() {
-                    let [lower, upper, mut value] = found.each_ref().map(|column| column[row]);
+                    let [lower, upper, mut value] = results.each_ref().map(|column| column[row]);
                     if self.multiplies_odds() && !value.is_nan() {
                         value = Merge::Log.point(lower, upper, (0.0, 1.0));
                     }

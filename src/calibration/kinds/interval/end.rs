@@ -17,7 +17,7 @@ pub fn fit([low, high]: [OutcomeRows; 2], options: &FitOptions) -> Result<Option
         RangeRule::Bounds(a, b) => (a, b),
         _ => (f64::NEG_INFINITY, f64::INFINITY),
     };
-    let [min, max] = ends(OutcomeRows { scores: low.outcomes, ..low });
+    let [min, max] = score_range(OutcomeRows { scores: low.outcomes, ..low });
     if min < a || max > b {
         return Err(Error::outside_bounds(low.outcomes, (a, b), "widen the bounds"));
     }
@@ -41,7 +41,7 @@ pub fn fit([low, high]: [OutcomeRows; 2], options: &FitOptions) -> Result<Option
 }
 
 /// The lowest and highest score.
-pub fn ends(rows: OutcomeRows) -> [f64; 2] {
+pub fn score_range(rows: OutcomeRows) -> [f64; 2] {
     let rows = Predictions::new(rows.scores, rows.outcomes, rows.weights, None);
     let [negated, highest] = rows.maxima(|row| [-row.prediction, row.prediction]);
     [0.0 - negated, highest + 0.0]
@@ -74,10 +74,16 @@ fn without_strays(
         let strays = misses.rows - usual.weights.rows(0..scores.len()) as u64;
         let (left, expected) = (misses.rows - strays, misses.tail * (misses.rows + 1) as f64);
         let tail = (expected - strays as f64) / (left + 1) as f64;
-        end(usual, ends(usual), Misses { rows: left, allowed: misses.allowed - strays, tail })
+        end(
+            usual,
+            score_range(usual),
+            Misses { rows: left, allowed: misses.allowed - strays, tail },
+        )
     };
-    let all = ends(rows);
-    let Some(by_score) = strays::fences(rows, all, misses) else { return end(rows, all, misses) };
+    let range = score_range(rows);
+    let Some(by_score) = strays::fences(rows, range, misses) else {
+        return end(rows, range, misses);
+    };
     let mut pieces = Vec::new();
     for (from, fences) in by_score.into_iter().take_while(|_| !options.interrupt.is_requested()) {
         continue_with(&mut pieces, from, &within(fences));

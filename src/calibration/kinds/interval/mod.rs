@@ -76,7 +76,7 @@ struct Interval {
 }
 
 fn fit(rows: OutcomeRows, options: &FitOptions) -> Result<Option<Fitted>> {
-    let [lowest, highest] = end::ends(rows);
+    let [lowest, highest] = end::score_range(rows);
     let scores = [("score_min", lowest), ("score_mean", mean(rows)), ("score_max", highest)];
     fitted([rows; 2], options, &scores)
 }
@@ -110,7 +110,7 @@ fn fitted(
 
 /// Of the scores, in any order.
 fn mean(rows: OutcomeRows) -> f64 {
-    let [lowest, highest] = end::ends(rows);
+    let [lowest, highest] = end::score_range(rows);
     let scale = FixedPoint::fitting(highest.max(-lowest), 48);
     let sums = Candidates::new(rows, 1.0, Units { scale, ..Units::NONE }).sums();
     scale.undo(sums.scores as f64 / sums.rows.max(1) as f64).clamp(lowest, highest)

@@ -32,7 +32,7 @@ impl Ends {
 
 impl Compiled for Ends {
     fn size(&self) -> usize {
-        self.table.size() + self.pieces.iter().map(|own| size_of_val(&own[..])).sum::<usize>()
+        self.table.size() + self.pieces.iter().map(|end| size_of_val(&end[..])).sum::<usize>()
     }
 
     fn move_to(&mut self, arena: &mut Arena) {
@@ -64,11 +64,11 @@ fn in_order(low: f64, high: f64) -> [f64; 2] {
 }
 
 pub fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
-    let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
+    let (backend, mut entries) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     columns.in_buffered_blocks(backend, |rows, [lows, highs]| {
         let scores = &batch.scores[0][rows.clone()];
-        if let ByRow::Shared([model]) = batch.models {
-            let table = &model.compiled::<Ends>().table;
+        if let ByRow::Shared([predictor]) = batch.models {
+            let table = &predictor.compiled::<Ends>().table;
             if backend.run(
                 #[inline(always)]
                 || try_each(table, scores, lows, highs),
@@ -76,18 +76,18 @@ pub fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
                 return;
             }
         }
-        batch.find(rows, 0, &mut found);
-        with_simd!(backend, |simd| map_entries(simd, &found, scores, [lows, highs], ends));
+        batch.find(rows, 0, &mut entries);
+        with_simd!(backend, |simd| map_entries(simd, &entries, scores, [lows, highs], ends));
     })
 }
 
 /// Each end takes its own score.
 pub fn predict_quantiles<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
-    let (backend, mut found) = (batch.task.backend, [&Entry::NAN; BLOCK]);
+    let (backend, mut entries) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     columns.in_buffered_blocks(backend, |rows, ends: &mut [[f64; BLOCK]; 2]| {
         for (end, values) in ends.iter_mut().enumerate() {
-            let scores = batch.find(rows.clone(), end, &mut found);
-            for ((value, Entry(lines)), &score) in values.iter_mut().zip(found).zip(scores) {
+            let scores = batch.find(rows.clone(), end, &mut entries);
+            for ((value, Entry(lines)), &score) in values.iter_mut().zip(entries).zip(scores) {
                 *value = on_line(lines[2 * end], lines[2 * end + 1], score);
             }
         }
@@ -115,8 +115,8 @@ fn try_each(table: &Table<Entry>, scores: &[f64], lows: &mut [f64], highs: &mut 
         let (from, entry) =
             (if at == first { least } else { table.edges()[at - 1] }, table.entries()[at].0);
         for ((low, high), &score) in lows.iter_mut().zip(&mut *highs).zip(scores) {
-            let (own, kept) = (ends(entry, score), [*low, *high]);
-            [*low, *high] = if score >= from { own } else { kept };
+            let (on_entry, kept) = (ends(entry, score), [*low, *high]);
+            [*low, *high] = if score >= from { on_entry } else { kept };
         }
     }
     true

@@ -90,7 +90,7 @@ fn residual(score: f64, outcome: f64, slope: f64) -> f64 {
 }
 
 /// The rows that are kept, and the sums of the others by where they lie.
-type Sorted<const N: usize> = (Vec<usize>, [RowSums; N]);
+type Partition<const N: usize> = (Vec<usize>, [RowSums; N]);
 
 impl<'a> Candidates<'a> {
     pub fn new(rows: OutcomeRows<'a>, sign: f64, units: Units) -> Self {
@@ -117,7 +117,7 @@ impl<'a> Candidates<'a> {
         let from_sample = || {
             let [low, high] =
                 self.bracket(slope, (rank - self.above.rows) as f64 / self.rows() as f64)?;
-            let (kept, [on_low, on_high, above]) = self.sort(
+            let (kept, [on_low, on_high, above]) = self.partition(
                 #[inline(always)]
                 move |score, outcome| residual(score, outcome, slope) >= low,
                 #[inline(always)]
@@ -129,8 +129,8 @@ impl<'a> Candidates<'a> {
             let pools = [(low, on_low), (high, on_high), (f64::INFINITY, above)];
             self.select(slope, rank, kept.iter().copied(), &pools)
         };
-        let found = (len >= LEAST_SAMPLED).then(from_sample).flatten();
-        found.or_else(|| self.select(slope, rank, 0..len, &[])).expect("the rows are enough")
+        let tail = (len >= LEAST_SAMPLED).then(from_sample).flatten();
+        tail.or_else(|| self.select(slope, rank, 0..len, &[])).expect("the rows are enough")
     }
 
     /// The few rows that may lie on the line of a slope between two others, if they are few. The
@@ -164,7 +164,7 @@ impl<'a> Candidates<'a> {
         if len < PROBES || staying.count() > PROBES / 3 {
             return None;
         }
-        let (kept, [mut above]) = self.sort(reaches, place);
+        let (kept, [mut above]) = self.partition(reaches, place);
         above += self.above;
         let take = |all: &[f64]| Cow::Owned(kept.iter().map(|&row| all[row]).collect());
         let (scores, outcomes) = (take(&self.scores), take(&self.outcomes));
@@ -218,15 +218,15 @@ impl<'a> Candidates<'a> {
         let (low, above) = largest(&mut values, ((share + margin) * rows) as u64)?;
         let above = above.len();
         let high = largest(&mut values[..above], ((share - margin) * rows) as u64);
-        Some([low, high.map_or(f64::MAX, |found| found.0)])
+        Some([low, high.map_or(f64::MAX, |(residual, _)| residual)])
     }
 
     /// Adds each row that `reaches` to the sums at its `place`, and keeps it if it has none.
-    fn sort<const N: usize>(
+    fn partition<const N: usize>(
         &self,
         reaches: impl Fn(f64, f64) -> bool + Copy + Sync,
         place: impl Fn(f64, f64) -> Option<usize> + Sync,
-    ) -> Sorted<N> {
+    ) -> Partition<N> {
         let of_chunk = |chunk: Range<usize>| {
             let (mut kept, mut sums, sign) = (Vec::new(), [RowSums::default(); N], self.sign);
             let words = self.scores[chunk.clone()]

@@ -85,32 +85,32 @@ impl Body {
         Ok(body)
     }
 
-    pub fn write(&self, body: &mut Writer) {
-        self.tables.iter().for_each(|bounds| body.bounds(bounds));
+    pub fn write(&self, payload: &mut Writer) {
+        self.tables.iter().for_each(|bounds| payload.bounds(bounds));
         if let Some(Scaling { temperature, softness, corrections, .. }) = &self.scaling {
             let Temperature { in_logs, floor, slopes, .. } = *temperature;
-            body.bytes(&[self.mask_depth.is_some().into(), in_logs.into()]);
-            body.numbers(&[-floor, slopes[0], *softness]);
-            body.length(corrections.len());
-            body.numbers(corrections);
-            body.numbers(&[self.mask_depth.unwrap_or(temperature.mask_depth)]);
-            body.numbers(&slopes[1..]);
-            body.numbers(&[temperature.mask_share, temperature.mask_lift]);
-            body.numbers(&[self.holding.gaps, self.holding.trust]);
+            payload.bytes(&[self.mask_depth.is_some().into(), in_logs.into()]);
+            payload.numbers(&[-floor, slopes[0], *softness]);
+            payload.length(corrections.len());
+            payload.numbers(corrections);
+            payload.numbers(&[self.mask_depth.unwrap_or(temperature.mask_depth)]);
+            payload.numbers(&slopes[1..]);
+            payload.numbers(&[temperature.mask_share, temperature.mask_lift]);
+            payload.numbers(&[self.holding.gaps, self.holding.trust]);
         }
     }
 
-    pub fn read(body: &mut Reader, tables: usize, classes: usize) -> Result<Self> {
-        let tables = (0..tables).map(|_| body.probabilities()).collect::<Result<_>>()?;
+    pub fn read(payload: &mut Reader, tables: usize, classes: usize) -> Result<Self> {
+        let tables = (0..tables).map(|_| payload.probabilities()).collect::<Result<_>>()?;
         let mut holding = Holding::EXACT;
-        if !body.has_guides() {
+        if !payload.has_guides() {
             return Ok(Self { tables, mask_depth: None, scaling: None, holding });
         }
-        let [logits, in_logs] = body.array()?.map(|flag| flag != 0);
-        let ([lowest, slope, softness], corrections) = (body.numbers()?, body.floats(1)?);
-        let [mask_depth] = body.added_in(3)?.unwrap_or([f64::MAX]);
+        let [logits, in_logs] = payload.array()?.map(|flag| flag != 0);
+        let ([lowest, slope, softness], corrections) = (payload.numbers()?, payload.floats(1)?);
+        let [mask_depth] = payload.added_in(3)?.unwrap_or([f64::MAX]);
         let mut temperature = Temperature::straight(in_logs, -lowest, slope);
-        let added = body.added_in::<{ PIECES + 3 }>(4)?;
+        let added = payload.added_in::<{ PIECES + 3 }>(4)?;
         if let Some([slopes @ .., mask_share, mask_lift, gaps, trust]) = added {
             temperature.slopes[1..].copy_from_slice(&slopes);
             let mask_depth = if logits { f64::MAX } else { mask_depth };

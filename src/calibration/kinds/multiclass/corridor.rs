@@ -84,10 +84,10 @@ impl ScoreScale {
 }
 
 /// A bound, and the position, height and inverse length of its ramp.
-type Side = [f64; 4];
+type RampedBound = [f64; 4];
 
 #[inline(always)]
-fn ramp_height([_, at, height, per_length]: Side, position: f64) -> f64 {
+fn ramp_height([_, at, height, per_length]: RampedBound, position: f64) -> f64 {
     // NaN, from endless positions or a ramp without length, counts as off the ramp.
     height * max(1.0 - (position - at).abs() * per_length, 0.0)
 }
@@ -96,9 +96,9 @@ fn ramp_height([_, at, height, per_length]: Side, position: f64) -> f64 {
 #[repr(align(64))]
 pub struct Corridor {
     /// With the ramp to the next lower bound.
-    lower: Side,
+    lower: RampedBound,
     /// With the ramp from the upper bound before.
-    upper: Side,
+    upper: RampedBound,
 }
 
 impl Corridor {
@@ -147,7 +147,7 @@ impl Corridor {
     #[inline(always)]
     pub fn hold(
         simd: impl Simd,
-        found: &[&Self; BLOCK],
+        corridors: &[&Self; BLOCK],
         scale: ScoreScale,
         (scores, values): (&[f64], &mut [f64]),
         trust: impl Fn(usize, f64) -> f64,
@@ -160,21 +160,23 @@ impl Corridor {
             },
         );
         let (eights, rest) = scores.as_chunks::<8>();
-        for (eight, (found, scores)) in found.as_chunks::<8>().0.iter().zip(eights).enumerate() {
-            let [a, b, c, d] = simd.transpose(std::array::from_fn(|at| &found[at].lower));
-            let [e, f, g, h] = simd.transpose(std::array::from_fn(|at| &found[at].upper));
-            let mut own: [f64; 8] = values.as_chunks().0[eight];
+        for (eight, (corridors, scores)) in
+            corridors.as_chunks::<8>().0.iter().zip(eights).enumerate()
+        {
+            let [a, b, c, d] = simd.transpose(std::array::from_fn(|at| &corridors[at].lower));
+            let [e, f, g, h] = simd.transpose(std::array::from_fn(|at| &corridors[at].upper));
+            let mut estimates: [f64; 8] = values.as_chunks().0[eight];
             for at in 0..8 {
                 let corridor = Self {
                     lower: [a[at], b[at], c[at], d[at]],
                     upper: [e[at], f[at], g[at], h[at]],
                 };
-                own[at] = estimate(corridor, 8 * eight + at, scores[at], own[at]);
+                estimates[at] = estimate(corridor, 8 * eight + at, scores[at], estimates[at]);
             }
-            values.as_chunks_mut().0[eight] = own;
+            values.as_chunks_mut().0[eight] = estimates;
         }
         for row in scores.len() - rest.len()..scores.len() {
-            values[row] = estimate(*found[row], row, scores[row], values[row]);
+            values[row] = estimate(*corridors[row], row, scores[row], values[row]);
         }
     }
 }

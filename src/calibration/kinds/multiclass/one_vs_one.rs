@@ -86,7 +86,7 @@ fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
     // Each column is split by label once, since a pair would use little of each cache line.
     let split = |column: &&[f64]| {
         let mut parts: Vec<Vec<f64>> =
-            members.iter().map(|own| Vec::with_capacity(own.len())).collect();
+            members.iter().map(|class_rows| Vec::with_capacity(class_rows.len())).collect();
         column
             .iter()
             .zip(rows.labels)
@@ -98,8 +98,8 @@ fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
         let both = || members[i].iter().chain(&members[j]).copied();
         let mut scores = [&by_label[i][i][..], &by_label[i][j]].concat();
         let (first, second) = scores.split_at_mut(members[i].len());
-        for (own, other) in [(first, &by_label[j][i]), (second, &by_label[j][j])] {
-            to_pair_scores(Backend::fastest(), own, other, options.logits);
+        for (non_event, event) in [(first, &by_label[j][i]), (second, &by_label[j][j])] {
+            to_pair_scores(Backend::fastest(), non_event, event, options.logits);
         }
         let events = [vec![false; members[i].len()], vec![true; members[j].len()]].concat();
         let weights = rows.weights.take(both());

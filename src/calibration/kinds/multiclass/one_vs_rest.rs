@@ -68,8 +68,9 @@ fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
     let odds: Option<Vec<&[f64]>> =
         odds.as_ref().map(|odds| odds.iter().map(Vec::as_slice).collect());
     let rows = ClassRows { scores: odds.as_deref().unwrap_or(rows.scores), ..rows };
-    let fit_class =
-        |class, own: Rows| table(own, options, rows.scores.len(), &|| format!("class {class}"));
+    let fit_class = |class, binary: Rows| {
+        table(binary, options, rows.scores.len(), &|| format!("class {class}"))
+    };
     rows.against_the_rest(fit_class).into_iter().collect()
 }
 

@@ -87,11 +87,11 @@ pub type Combine = fn(&mut Lookups, Range<usize>, Range<usize>, &mut [&mut [f64]
 pub struct Lookups<'a> {
     pub task: &'a Task,
     /// For each fold.
-    models: Vec<ByRow<'a, ClassTables>>,
+    predictors: Vec<ByRow<'a, ClassTables>>,
     /// Without masks.
     scores: &'a [&'a [f64]],
     /// The same as the tables take them.
-    keys: &'a [&'a [f64]],
+    inputs: &'a [&'a [f64]],
     pair_scores: Vec<f64>,
     /// A column for each class, in proportion to its probability under the guide of a fold.
     guide_values: Vec<Vec<f64>>,
@@ -107,12 +107,13 @@ impl Lookups<'_> {
     ) -> T {
         let &Batch { task, mut scores, .. } = batch;
         let compiled: Vec<_> = (0..task.folds).map(|fold| batch.models.compiled(fold)).collect();
-        let models: Vec<ByRow<ClassTables>> = compiled.iter().map(|own| ByRow::of(own)).collect();
+        let predictors: Vec<ByRow<ClassTables>> =
+            compiled.iter().map(|fold| ByRow::of(fold)).collect();
 
-        let unmask = |(logits, models): (_, &ByRow<ClassTables>)| {
-            unmasked(logits, |row| models.at(row).mask_depth)
+        let unmask = |(logits, predictors): (_, &ByRow<ClassTables>)| {
+            unmasked(logits, |row| predictors.at(row).mask_depth)
         };
-        let folds = scores.chunks(task.columns).zip(&models).filter(|_| task.style.logits);
+        let folds = scores.chunks(task.columns).zip(&predictors).filter(|_| task.style.logits);
         let logits: Vec<_> = folds.flat_map(unmask).collect();
         let logits: Vec<&[f64]> = logits.iter().map(AsRef::as_ref).collect();
         scores = if task.style.logits { &logits } else { scores };
@@ -120,14 +121,14 @@ impl Lookups<'_> {
         let converted = from_logits
             .map(|convert| Vec::from_iter(logits.chunks(task.columns).flat_map(convert)));
         let converted: Vec<&[f64]> = converted.iter().flatten().map(Vec::as_slice).collect();
-        let keys = if converted.is_empty() { scores } else { &converted };
+        let inputs = if converted.is_empty() { scores } else { &converted };
 
         let block = vec![0.0; scores[0].len().min(BLOCK)];
         run(Lookups {
             task,
-            models,
+            predictors,
             scores,
-            keys,
+            inputs,
             spare: block.repeat(3),
             pair_scores: block,
             guide_values: Vec::new(),
@@ -147,11 +148,13 @@ impl Lookups<'_> {
         combine: Combine,
     ) -> Written<'a> {
         let folds = self.task.folds;
-        let is_held = |models: &ByRow<ClassTables>| match models {
-            ByRow::Shared(model) => model.trust.share > 0.0,
-            ByRow::PerRow(models) => models.iter().any(|model| model.trust.share > 0.0),
+        let is_held = |predictors: &ByRow<ClassTables>| match predictors {
+            ByRow::Shared(predictor) => predictor.trust.share > 0.0,
+            ByRow::PerRow(predictors) => {
+                predictors.iter().any(|predictor| predictor.trust.share > 0.0)
+            }
         };
-        let (block, combine) = match !is_guided(self.task) || self.models.iter().any(is_held) {
+        let (block, combine) = match !is_guided(self.task) || self.predictors.iter().any(is_held) {
             true => (block, combine),
             false => (BLOCK, guide_alone as Combine),
         };
@@ -161,14 +164,14 @@ impl Lookups<'_> {
                 combine(&mut self, rows, 0..folds, out);
                 return normalise(out);
             }
-            let mut own = vec![0.0; out.len() * rows.len()];
+            let mut buffer = vec![0.0; out.len() * rows.len()];
             for fold in 0..folds {
-                own.fill(0.0);
-                let mut own: Vec<&mut [f64]> = own.chunks_mut(rows.len()).collect();
-                combine(&mut self, rows.clone(), fold..fold + 1, &mut own);
-                normalise(&mut own);
-                for (mean, own) in out.iter_mut().zip(own) {
-                    zip_with(mean, own, |mean, own| mean + own / folds as f64);
+                buffer.fill(0.0);
+                let mut of_fold: Vec<&mut [f64]> = buffer.chunks_mut(rows.len()).collect();
+                combine(&mut self, rows.clone(), fold..fold + 1, &mut of_fold);
+                normalise(&mut of_fold);
+                for (mean, column) in out.iter_mut().zip(of_fold) {
+                    zip_with(mean, column, |mean, q| mean + q / folds as f64);
                 }
             }
         })
@@ -179,16 +182,16 @@ impl Lookups<'_> {
         self.task.write_details(columns, identity, |rows, fold, table, [lower, upper, value]| {
             self.look_up(rows.clone(), fold, (table, operands[table]), [lower, upper, value]);
             if is_guided(self.task) {
-                let (models, task) = (self.models[fold].slice(rows.clone()), self.task);
+                let (predictors, task) = (self.predictors[fold].slice(rows.clone()), self.task);
                 let scores = table_scores(
                     task,
-                    &self.keys[fold * task.columns..],
+                    &self.inputs[fold * task.columns..],
                     rows,
                     operands[table],
                     &mut self.pair_scores,
                 );
                 for (row, &score) in scores.iter().enumerate() {
-                    let exact = &models.at(row).exact[table];
+                    let exact = &predictors.at(row).exact[table];
                     [lower[row], upper[row]] = [&exact.lower, &exact.upper]
                         .map(|bound| if score.is_nan() { score } else { bound.at(score) });
                 }
@@ -238,13 +241,13 @@ impl Lookups<'_> {
             self.consult_guides(rows.clone(), fold);
         }
         let (Operand::Column(last) | Operand::Pair(_, last)) = operand;
-        let keys = &self.keys[fold * columns..];
-        let stream = keys[last][rows.clone()].as_ptr();
-        let scores = table_scores(self.task, keys, rows.clone(), operand, &mut self.pair_scores);
-        let models = self.models[fold].slice(rows.clone());
+        let inputs = &self.inputs[fold * columns..];
+        let stream = inputs[last][rows.clone()].as_ptr();
+        let scores = table_scores(self.task, inputs, rows.clone(), operand, &mut self.pair_scores);
+        let predictors = self.predictors[fold].slice(rows.clone());
         if !is_guided(self.task) {
-            let pick = pick(move |own| &own.entries[table]);
-            return models.look_up(backend, pick, (scores, stream), [lower, upper, value]);
+            let pick = pick(move |compiled| &compiled.entries[table]);
+            return predictors.look_up(backend, pick, (scores, stream), [lower, upper, value]);
         }
 
         let at = rows.start % self.guide_values[0].len();
@@ -253,18 +256,19 @@ impl Lookups<'_> {
             let other = &self.guide_values[first][at..];
             backend.run(|| zip_with(value, other, |event, other| event / (event + other)));
         }
-        let (mut found, scale) = ([&Corridor::NAN; BLOCK], models.at(0).scale);
-        let corridor = pick(move |own| &own.corridors[table.min(own.corridors.len() - 1)]);
-        models.find(backend, corridor, (scores, stream), &mut found);
-        match models {
+        let (mut corridors, scale) = ([&Corridor::NAN; BLOCK], predictors.at(0).scale);
+        let corridor =
+            pick(move |compiled| &compiled.corridors[table.min(compiled.corridors.len() - 1)]);
+        predictors.find(backend, corridor, (scores, stream), &mut corridors);
+        match predictors {
             ByRow::Shared(&ClassTables { trust, .. }) => with_simd!(backend, |simd| {
-                Corridor::hold(simd, &found, scale, (scores, value), move |_, score| {
+                Corridor::hold(simd, &corridors, scale, (scores, value), move |_, score| {
                     trust.at(score)
                 })
             }),
-            ByRow::PerRow(models) => with_simd!(backend, |simd| {
-                Corridor::hold(simd, &found, scale, (scores, value), |row, score| {
-                    models[row].trust.at(score)
+            ByRow::PerRow(predictors) => with_simd!(backend, |simd| {
+                Corridor::hold(simd, &corridors, scale, (scores, value), |row, score| {
+                    predictors[row].trust.at(score)
                 })
             }),
         }
@@ -274,7 +278,7 @@ impl Lookups<'_> {
         let scores = &self.scores[fold * self.task.columns..][..self.task.columns];
         let first = rows.start - rows.start % self.guide_values[0].len();
         let mut out = Vec::from_iter(self.guide_values.iter_mut().map(Vec::as_mut_slice));
-        apply_guides(self.models[fold], scores, rows, first, &mut out);
+        apply_guides(self.predictors[fold], scores, rows, first, &mut out);
     }
 }
 
@@ -285,11 +289,11 @@ fn guide_alone(
     folds: Range<usize>,
     out: &mut [&mut [f64]],
 ) {
-    let (task, models) = (lookups.task, lookups.models[folds.start]);
+    let (task, predictors) = (lookups.task, lookups.predictors[folds.start]);
     let scores = &lookups.scores[folds.start * task.columns..][..task.columns];
-    apply_guides(models, scores, rows.clone(), rows.start, out);
+    apply_guides(predictors, scores, rows.clone(), rows.start, out);
     // Normalising then spreads a NaN over its row.
-    let scale = models.at(0).scale;
+    let scale = predictors.at(0).scale;
     for (column, scores) in out.iter_mut().zip(scores) {
         let checked = move |value, score| if scale.accepts(score) { value } else { f64::NAN };
         task.backend.run(|| zip_with(column, &scores[rows.clone()], checked));
@@ -298,40 +302,40 @@ fn guide_alone(
 
 /// Writes the guides' values of some `rows`. `out` starts at the row `first`.
 fn apply_guides(
-    models: ByRow<ClassTables>,
+    predictors: ByRow<ClassTables>,
     scores: &[&[f64]],
     rows: Range<usize>,
     first: usize,
     out: &mut [&mut [f64]],
 ) {
     // Rows of one guide go through it together, as vectors.
-    let is_shared = matches!(models, ByRow::Shared(_));
+    let is_shared = matches!(predictors, ByRow::Shared(_));
     let split = rows.start + if is_shared { rows.len() / LANES * LANES } else { 0 };
-    let guide = |row| models.at(row).guide.as_ref().expect("the smooth estimate has a guide");
+    let guide = |row| predictors.at(row).guide.as_ref().expect("the smooth estimate has a guide");
     Scaling::in_lanes::<LANES>(guide, scores, rows.start..split, |rows, values| {
         out.iter_mut()
             .zip(values)
-            .for_each(|(all, own)| all[rows.start - first..][..LANES].copy_from_slice(own));
+            .for_each(|(column, lane)| column[rows.start - first..][..LANES].copy_from_slice(lane));
     });
     Scaling::in_lanes::<1>(guide, scores, split..rows.end, |rows, values| {
-        out.iter_mut().zip(values).for_each(|(all, own)| all[rows.start - first] = own[0]);
+        out.iter_mut().zip(values).for_each(|(column, lane)| column[rows.start - first] = lane[0]);
     });
 }
 
 /// The scores that a table looks up, from the `keys` of its fold. A pair's are written to `room`.
 fn table_scores<'a>(
     task: &Task,
-    keys: &[&'a [f64]],
+    inputs: &[&'a [f64]],
     rows: Range<usize>,
     operand: Operand,
     room: &'a mut [f64],
 ) -> &'a [f64] {
     match operand {
-        Operand::Column(class) => &keys[class][rows],
+        Operand::Column(class) => &inputs[class][rows],
         Operand::Pair(non_event, event) => {
             let pairs = &mut room[..rows.len()];
-            pairs.copy_from_slice(&keys[non_event][rows.clone()]);
-            to_pair_scores(task.backend, pairs, &keys[event][rows], task.style.logits);
+            pairs.copy_from_slice(&inputs[non_event][rows.clone()]);
+            to_pair_scores(task.backend, pairs, &inputs[event][rows], task.style.logits);
             pairs
         }
     }

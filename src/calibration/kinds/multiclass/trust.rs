@@ -28,16 +28,19 @@ struct Pulls {
 }
 
 /// `keys` are the sample's scores as the tables take them, on this `scale`.
-pub fn chosen(body: &Body, sample: &ClassSample, keys: &[Vec<f64>], scale: ScoreScale) -> f64 {
+pub fn chosen(body: &Body, sample: &ClassSample, inputs: &[Vec<f64>], scale: ScoreScale) -> f64 {
     let Some(guide) = &body.scaling else { return 1.0 };
     let (labels, rows) = (&sample.labels, sample.labels.len());
-    let mut chances = vec![Vec::with_capacity(rows); keys.len()];
+    let mut chances = vec![Vec::with_capacity(rows); inputs.len()];
     Scaling::in_lanes::<32>(
         |_| guide,
         &sample.columns(),
         0..rows,
         |rows, lanes| {
-            chances.iter_mut().zip(lanes).for_each(|(all, lane)| all.extend(&lane[..rows.len()]));
+            chances
+                .iter_mut()
+                .zip(lanes)
+                .for_each(|(column, lane)| column.extend(&lane[..rows.len()]));
         },
     );
     let (trust, gaps) = (body.trust(scale), body.holding.gaps);
@@ -45,9 +48,9 @@ pub fn chosen(body: &Body, sample: &ClassSample, keys: &[Vec<f64>], scale: Score
         let spans = Vec::from_iter(body.tables[class].spans());
         let starts = Vec::from_iter(spans[1..].iter().map(|span| span.from));
         // A loop of its own lets the searches overlap.
-        let places = Vec::from_iter(keys[class].iter().map(|&score| rank_among(&starts, score)));
+        let places = Vec::from_iter(inputs[class].iter().map(|&score| rank_among(&starts, score)));
         let of_row = |(row, place): (usize, usize)| {
-            let (score, chance, label) = (keys[class][row], chances[class][row], labels[row]);
+            let (score, chance, label) = (inputs[class][row], chances[class][row], labels[row]);
             let pull = |lower: f64, upper: f64| {
                 let room = gaps * (upper - lower);
                 trust.at(score) * (within(chance, lower - room, upper + room) - chance)
@@ -63,7 +66,7 @@ pub fn chosen(body: &Body, sample: &ClassSample, keys: &[Vec<f64>], scale: Score
         let (actual, left_out) = places.into_iter().enumerate().map(of_row).unzip();
         Pulls { actual, left_out }
     };
-    let classes = (0..keys.len()).into_par_iter().with_min_len(MIN_PARALLEL_FIT.div_ceil(rows));
+    let classes = (0..inputs.len()).into_par_iter().with_min_len(MIN_PARALLEL_FIT.div_ceil(rows));
     let pulls: Vec<Pulls> = classes.map(pulls).collect();
     let (mut actual, mut left_out) = (vec![0.0; rows], vec![0.0; rows]);
     for class in &pulls {
@@ -84,7 +87,7 @@ pub fn chosen(body: &Body, sample: &ClassSample, keys: &[Vec<f64>], scale: Score
     let keeps_totals = |&share: &f64| {
         let mut normalised = weights.clone();
         zip_with(&mut normalised, &actual, |weight, moved| weight / (1.0 + share * moved));
-        (0..keys.len()).all(|class| {
+        (0..inputs.len()).all(|class| {
             let (mut held, mut free) = (0.0, 0.0);
             for (row, &chance) in chances[class].iter().enumerate() {
                 held += normalised[row] * (chance + share * pulls[class].actual[row]);
