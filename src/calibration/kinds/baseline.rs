@@ -9,7 +9,7 @@ use crate::calibration::predict::{Batch, Columns, Written};
 pub const RESULTS: Results =
     Results { meaning: Meaning::Probability, fields: &["probability"], folds: Folds::WidestBounds };
 
-/// `evaluate` writes the values of some rows in one fold.
+/// Averages the folds. `evaluate` writes the values of some rows in one fold.
 pub fn predict<'a>(
     batch: &Batch,
     columns: Columns<'a>,

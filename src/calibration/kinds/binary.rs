@@ -77,8 +77,9 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     }
 }
 
-/// The widest bounds of so many folds. A fold's value is a factor of the odds against the event,
-/// or else a term of the mean.
+/// Merges the folds' bounds into the lowest `lower` and the highest `upper`. A fold's value is a
+/// factor of the odds against the event if `ODDS`, and otherwise a term of the mean, for which it
+/// holds the number of folds.
 #[derive(Clone, Copy)]
 struct Widest<const ODDS: bool>(f64);
 

@@ -23,15 +23,15 @@ const MAX_SIZE: usize = i32::MAX as usize;
 #[derive(Debug)]
 pub struct Calibrator {
     pub kind: &'static Kind,
-    /// Empty unless the kind is multiclass.
+    /// The names of the classes, which only a multiclass kind has.
     pub classes: Vec<String>,
-    /// One for each score column.
+    /// The width of each score column.
     pub widths: Vec<Width>,
     /// Whether the map is over negated scores.
     pub descending: bool,
     /// Whether the fit leant on a pooled calibrator. Formats before 3 do not say.
     pub pooled: Option<bool>,
-    /// Formats before 4 have none.
+    /// What it remembers of its rows. Formats before 4 have nothing.
     pub provenance: Option<Provenance>,
     pub map: Box<dyn ScoreMap>,
 }
@@ -42,7 +42,8 @@ pub struct Provenance {
     /// The label that counted as the event, for a kind that has one.
     pub event: Option<String>,
     pub weighted: bool,
-    /// Of the scores that the map takes, or for several classes of each row's largest.
+    /// The histogram of the scores that the map takes, or for several classes of each row's
+    /// largest.
     pub scores: Histogram,
 }
 
@@ -87,7 +88,7 @@ impl Calibrator {
         }
     }
 
-    /// Ready to be merged with so many `folds`, itself included. Its tables go to the `arena`.
+    /// Compiles a predictor that is one of `folds` to be merged. Its tables go to the `arena`.
     pub fn compile(self, merge: Merge, folds: usize, arena: Option<&Mutex<Arena>>) -> Predictor {
         let Self { widths, descending, provenance, map, .. } = self;
         let style = Style { merge, logits: map.takes_logits() };
@@ -106,13 +107,13 @@ impl Calibrator {
         Some(if self.descending { [0.0 - high, 0.0 - low] } else { [low, high] })
     }
 
-    /// The rows of `steps` for each table, with the default estimate.
+    /// Lists the rows of `steps` for each table, with the default estimate.
     pub fn steps(self) -> Vec<Vec<StepRow>> {
         let merge = self.kind.default_merge(self.map.guide().is_some());
         self.map.steps(Setup { merge, folds: 1, descending: self.descending }, &self.widths)
     }
 
-    /// The same calibrator with its classes in the given order, if it has exactly those.
+    /// Puts its classes in the given order, if it has exactly those.
     pub fn with_classes(self, classes: &[String]) -> Option<Self> {
         if self.classes == classes {
             return Some(self);
@@ -134,7 +135,7 @@ pub struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    /// Reads only its ends.
+    /// Reads only the version and the checksum, so that a cached payload is never decoded.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader { rest: bytes, version: 0, pooled: false };
         ensure(&reader.array()? == MAGIC, "it does not start with the magic number")?;
@@ -230,13 +231,19 @@ mod tests {
 
         #[test]
         fn huge_counts_and_weights_give_calibrators_that_open(
-            sample in TestRows::any(12).prop_filter("too few rows", |sample| sample.scores.len() > 2),
+            sample in TestRows::any(12)
+                .prop_filter("too few rows", |sample| sample.scores.len() > 2),
             kind in prop::sample::select(ALL),
-            counts in prop::collection::vec(prop::sample::select(&[1.0, 3.0, 1e15, 1e16, 2e16]), 12),
+            counts in prop::collection::vec(
+                prop::sample::select(&[1.0, 3.0, 1e15, 1e16, 2e16]),
+                12,
+            ),
             power in prop::sample::select(&[1, 20, 100]),
         ) {
-            let weights = sample.weights.as_ref().map(|all| all.iter().map(|weight| weight.powi(power)).collect());
-            let sample = TestRows { counts: Some(counts[..sample.scores.len()].to_vec()), weights, ..sample };
+            let raised = |weights: &Vec<f64>| weights.iter().map(|w| w.powi(power)).collect();
+            let weights = sample.weights.as_ref().map(raised);
+            let counts = Some(counts[..sample.scores.len()].to_vec());
+            let sample = TestRows { counts, weights, ..sample };
             for calibrator in [sample.fit(kind), sample.fit_segment(kind, &sample)] {
                 let opened = decode(&calibrator.encode().unwrap()).unwrap();
                 prop_assert!(gives_numbers(opened, &sample.scores) || kind.is_multiclass());

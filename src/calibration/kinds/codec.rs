@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
         self.version >= 2
     }
 
-    /// Numbers that formats before this `version` do not have.
+    /// Reads numbers that formats before this `version` do not have.
     pub fn added_in<const N: usize>(&mut self, version: u16) -> Result<Option<[f64; N]>> {
         (self.version >= version).then(|| self.numbers()).transpose()
     }
@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
         Ok(*bytes)
     }
 
-    /// A length, then that many items of `size` bytes.
+    /// Reads a length, and then that many items of `size` bytes.
     pub fn list(&mut self, size: usize) -> Result<&'a [u8]> {
         let length = u32::from_le_bytes(self.array()?) as usize;
         self.rest.split_off(..length.saturating_mul(size)).ok_or(TRUNCATED)
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         Ok(numbers)
     }
 
-    /// A list whose items have so many floats each, of any value.
+    /// Reads a list of floats, which need not be finite.
     pub fn floats(&mut self, floats_per_item: usize) -> Result<Vec<f64>> {
         Ok(self
             .list(8 * floats_per_item)?

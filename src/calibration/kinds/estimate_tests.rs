@@ -33,7 +33,8 @@ proptest! {
         let calibrator = sample.fit(kind);
         let bounds = calibrator.map.tables()[0].clone();
         let mut scores = probes(&sample.scores);
-        scores.extend(sample.scores.windows(2).map(|pair| pair[0] / 2.0 + pair[1] / 2.0).filter(|s| !s.is_nan()));
+        let midpoints = sample.scores.windows(2).map(|pair| pair[0] / 2.0 + pair[1] / 2.0);
+        scores.extend(midpoints.filter(|score| !score.is_nan()));
         scores.sort_by(f64::total_cmp);
         let results = predictions(calibrator, &scores);
         prop_assert!(results[2].is_sorted());
@@ -85,7 +86,8 @@ proptest! {
         let (low, high) = (scores[0], scores[scores.len() - 1]);
         let (a, b) = sample.fit(kind).map.range();
         prop_assume!(low < high && a < b);
-        let grid: Vec<f64> = (0..=500).map(|step| low + (high - low) * f64::from(step) / 500.0).collect();
+        let grid: Vec<f64> =
+            (0..=500).map(|step| low + (high - low) * f64::from(step) / 500.0).collect();
         prop_assert!(predictions(sample.fit(kind), &grid)[2].is_sorted_by(|a, b| a < b));
 
         let around = &predictions(sample.fit(kind), &probes(&scores))[2];

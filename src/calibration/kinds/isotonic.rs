@@ -79,7 +79,7 @@ impl ScoreMap for Isotonic {
 }
 
 impl Isotonic {
-    /// The ranges between knots, each with the value at its start and at its end.
+    /// Lists the ranges between knots, each with the value at its start and at its end.
     fn spans(&self) -> Vec<Span> {
         let knots = &self.0.0;
         let start = Step { from: f64::NEG_INFINITY, ..knots[0] };
@@ -135,7 +135,7 @@ impl Isotonic {
     }
 }
 
-/// An entry has the scores of two knots, and then their values.
+/// The compiled curve. An entry has the scores of two knots, and then their values.
 #[derive(Debug)]
 struct KnotTable {
     table: Table<Entry>,

@@ -20,25 +20,25 @@ use crate::calibration::width::Width;
 
 #[derive(Debug)]
 pub struct Kind {
-    /// How Python asks for it, and what `describe` says.
+    /// The name that Python asks for, and that `describe` reports.
     pub id: &'static str,
-    /// How messages call it.
+    /// Its name in messages.
     pub name: &'static str,
-    /// How a payload names it.
+    /// Its number in a payload.
     pub tag: u8,
     pub fit: Fit,
     /// The options of the fit that apply. It would ignore any other.
     pub fit_options: &'static [&'static str],
-    /// Scores that the fit cannot take, other than NaN.
+    /// Says which scores the fit cannot take, other than NaN.
     pub refuses: fn(&FitOptions) -> Option<Refusal>,
     /// The calibrator's fields between `n` and `payload`. They alone tell kinds apart in a schema.
     pub summary: &'static [(&'static str, Summary)],
-    /// Reads the body of a payload that has so many classes.
+    /// Reads the body of a payload, given its number of classes.
     pub read: fn(&mut Reader, usize) -> Result<Box<dyn ScoreMap>>,
     pub tables: Tables,
     pub rule: Rule,
     pub result: Results,
-    /// The default for a calibrator that has no guide.
+    /// The default merger of a calibrator that has no guide.
     pub format_1_merge: Merge,
     /// The options of `predict` that apply.
     pub options: &'static [&'static str],
@@ -81,7 +81,7 @@ pub struct FitOptions<'a> {
     pub coverage: f64,
     pub class_coverage: Option<f64>,
     pub side: Side,
-    /// None leaves it to the rows.
+    /// Whether the bounds stay exact. `None` lets the rows decide.
     pub exact_bounds: Option<bool>,
     pub check_direction: bool,
     /// Whether the scores that a fit gets are the negated ones of the user.
@@ -103,6 +103,7 @@ impl FitOptions<'_> {
     }
 }
 
+/// Scores that a fit cannot take, with the words for its error message.
 #[derive(Debug, Clone, Copy)]
 pub struct Refusal {
     pub is_bad: fn(f64) -> bool,
@@ -133,7 +134,7 @@ pub struct Fitted {
 }
 
 impl Fitted {
-    /// Of binary labels, with `n` and `events` before its `own` fields.
+    /// Summarises a fit on binary labels, with `n` and `events` before the `extra_fields`.
     pub fn of_events<const N: usize>(
         map: impl ScoreMap + 'static,
         label_totals: &LabelTotals,
@@ -188,10 +189,11 @@ pub struct Results {
 /// The pairs of bounds that a calibrator has.
 #[derive(Debug)]
 pub struct Tables {
-    /// By the number of classes.
+    /// Counts the tables, given the number of classes.
     pub count: fn(usize) -> usize,
-    /// The fields that say which classes a table is about, and each table's classes for them.
+    /// The fields that say which classes a table is about.
     pub roles: &'static [&'static str],
+    /// Lists each table's classes, in the order of the `roles`.
     pub classes: fn(usize) -> Vec<[usize; 2]>,
 }
 
@@ -208,22 +210,22 @@ pub trait ScoreMap: Debug + Send + Sync {
     /// Makes what [`Kind::rule`] reads.
     fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled>;
 
-    /// The rows of `steps` for each table.
+    /// Lists the rows of `steps` for each table.
     fn steps(self: Box<Self>, setup: Setup, widths: &[Width]) -> Vec<Vec<StepRow>> {
         vec![steps::of_lines(&self.compile(setup).curves()[0], widths[0])]
     }
 
-    /// The exact bounds.
+    /// Returns the exact bounds of each table.
     fn tables(&self) -> &[Bounds] {
         &[]
     }
 
-    /// The range of the bounds.
+    /// Returns the range that the bounds lie in.
     fn range(&self) -> (f64, f64) {
         (0.0, 1.0)
     }
 
-    /// What a segment leans on. Format 1 holds none.
+    /// Returns the guide, which a segment's fit leans on. Format 1 holds none.
     fn guide(&self) -> Option<Guide<'_>> {
         None
     }
@@ -234,12 +236,12 @@ pub trait ScoreMap: Debug + Send + Sync {
         (!self.tables().is_empty()).then_some(!is_stretched)
     }
 
-    /// The options that say what it promises, which a fallback must share.
+    /// Names the options that say what it promises, which a fallback must share.
     fn promise(&self) -> Option<String> {
         None
     }
 
-    /// If its scores are a network's logits, how far below a row's largest they are masks.
+    /// Says how far below a row's largest logit a mask lies, if its scores are logits.
     fn mask_depth(&self) -> Option<f64> {
         None
     }
@@ -248,7 +250,7 @@ pub trait ScoreMap: Debug + Send + Sync {
         self.mask_depth().is_some()
     }
 
-    /// The same map with class `i` taken from position `old[i]`.
+    /// Copies the map with class `i` taken from position `old[i]`.
     fn reordered(&self, _old: &[usize]) -> Option<Box<dyn ScoreMap>> {
         None
     }
@@ -260,7 +262,7 @@ impl Kind {
         matches!(self.fit, Fit::Classes { .. })
     }
 
-    /// The scores that it takes in each row, with so many classes.
+    /// Counts the scores that it takes in each row, given the number of classes.
     pub fn columns(&self, classes: usize) -> usize {
         match self.fit {
             Fit::Events(_) | Fit::Outcomes(_) => 1,
@@ -273,7 +275,8 @@ impl Kind {
         if has_guides { Merge::Smooth } else { self.format_1_merge }
     }
 
-    /// For models of this style, with so many classes and folds.
+    /// Describes the work of predictors that have this style and these numbers of classes and
+    /// folds.
     pub fn task(&self, style: Style, classes: usize, folds: usize) -> Result<Task> {
         Ok(Task {
             rule: self.rule,

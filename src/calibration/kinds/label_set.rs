@@ -44,13 +44,13 @@ const ROUNDING: f64 = 1e-13;
 struct LabelSet {
     cuts: Vec<f64>,
     logits: bool,
-    /// Format 3 does not record it.
+    /// The promised coverage, which format 3 does not record.
     coverage: Option<f64>,
 }
 
 fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     let (n, missed) = (rows.weights.whole_rows(rows.labels.len())?, 1.0 - options.coverage);
-    // Negated, so that the lowest scores are the largest.
+    // The scores are negated, so that selecting the largest finds the lowest.
     let mut by_class: Vec<Vec<Counted>> = vec![Vec::new(); rows.scores.len()];
     for (block, labels) in rows.labels.chunks(BLOCK).enumerate() {
         let start = block * BLOCK;
@@ -84,7 +84,8 @@ fn fit(rows: ClassRows, options: &FitOptions) -> Result<Option<Fitted>> {
     Ok(Some(Fitted { map: Box::new(map), summary, scores: Histogram::of_top_scores(rows) }))
 }
 
-/// Up to a block of scores as they are given, or the log of the softmax of logits.
+/// Makes up to a block of scores comparable across rows: logits become the log of their softmax,
+/// and other scores stay. Unlike the guide's softmax it has no floor, which would tie low scores.
 fn comparable<'a>(scores: &[&'a [f64]], logits: bool) -> Vec<Cow<'a, [f64]>> {
     if !logits {
         return scores.iter().map(|&column| column.into()).collect();

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ALL;
 use crate::calibration::testing::TestRows;
 
-/// The hash of each kind's payloads on x86-64. A change of method or prior changes its own.
+/// The hash of each kind's payloads on x86-64. Only a change of method or prior may change one.
 const HASHES: [u64; 9] = [
     16526092831594376845,
     11474863009958305171,

@@ -164,11 +164,14 @@ mod tests {
             sample in prop_oneof![9 => TestRows::any(30), 1 => TestRows::any(2000)],
             m in 1..4usize,
         ) {
-            let counts: Option<Vec<f64>> = sample.counts.as_ref().map(|all| all.iter().map(|count| count.ceil()).collect());
+            let whole = |counts: &Vec<f64>| counts.iter().map(|count| count.ceil()).collect();
+            let counts = sample.counts.as_ref().map(whole);
             let sample = TestRows { counts, ..sample };
             let weights = sample.rows().weights;
-            let repeated = |(row, &outcome)| std::iter::repeat_n(outcome, weights.count(row) as usize);
-            let mut ranked: Vec<f64> = sample.outcomes.iter().enumerate().flat_map(repeated).collect();
+            let repeated =
+                |(row, &outcome)| std::iter::repeat_n(outcome, weights.count(row) as usize);
+            let mut ranked: Vec<f64> =
+                sample.outcomes.iter().enumerate().flat_map(repeated).collect();
             ranked.sort_by(f64::total_cmp);
             let k = ranked.len();
             prop_assume!(k > 2 * m);
@@ -181,10 +184,13 @@ mod tests {
                 cases.map(|((score, _, weight), y)| (score, y.clamp(low, high), weight)).collect()
             };
             let (low, high) = (clipped(a, ranked[k - m - 1]), clipped(ranked[m], b));
-            let (Bounds { lower, upper }, new) = (&fitted.tables()[0], sample.inserted_weight(None));
+            let Bounds { lower, upper } = &fitted.tables()[0];
+            let new = sample.inserted_weight(None);
             for score in probes(&sample.scores[..sample.scores.len().min(30)]) {
-                prop_assert!((at(lower, score) - isotonic_at(&low, (score, a, new))).abs() < 1e-12);
-                prop_assert!((at(upper, score) - isotonic_at(&high, (score, b, new))).abs() < 1e-12);
+                let expected = isotonic_at(&low, (score, a, new));
+                prop_assert!((at(lower, score) - expected).abs() < 1e-12);
+                let expected = isotonic_at(&high, (score, b, new));
+                prop_assert!((at(upper, score) - expected).abs() < 1e-12);
             }
         }
     }

@@ -21,7 +21,7 @@ pub struct Slab<T> {
 
 // SAFETY: it gives out only shared references, and its owner may go to any thread.
 unsafe impl<T: Sync> Send for Slab<T> {}
-// SAFETY: as above.
+// SAFETY: it gives out only shared references, and nothing writes to the items.
 unsafe impl<T: Sync> Sync for Slab<T> {}
 
 impl<T: Debug + Send + Sync + 'static> From<Vec<T>> for Slab<T> {

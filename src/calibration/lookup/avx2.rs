@@ -1,4 +1,4 @@
-//! 256-bit vectors.
+//! The x86-64 back end with 256-bit vectors.
 
 use std::arch::asm;
 use std::arch::x86_64::*;

@@ -1,4 +1,4 @@
-//! 512-bit vectors.
+//! The x86-64 back end with 512-bit vectors.
 
 use std::arch::asm;
 use std::arch::x86_64::*;

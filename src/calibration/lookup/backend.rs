@@ -23,7 +23,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// The back ends that this CPU can run, with their names, fastest first.
+    /// Lists the back ends that this CPU can run, with their names, fastest first.
     pub fn available() -> Vec<(&'static str, Self)> {
         let all = [
             #[cfg(target_arch = "x86_64")]
@@ -37,7 +37,7 @@ impl Backend {
         all.into_iter().flatten().collect()
     }
 
-    /// The fastest back end, unless the environment names another.
+    /// Chooses the fastest back end, unless the environment names another.
     pub fn current() -> Result<Self> {
         static CURRENT: LazyLock<Result<Backend>> = LazyLock::new(|| {
             let wanted = std::env::var(VARIABLE).unwrap_or_default();
@@ -54,7 +54,8 @@ impl Backend {
         CURRENT.clone()
     }
 
-    /// The same for work whose result does not depend on it, and which need not report a bad name.
+    /// Chooses as [`Self::current`] does, for work that need not report a bad name because its
+    /// result does not depend on the back end.
     pub fn fastest() -> Self {
         Self::current().unwrap_or(Self::Portable)
     }

@@ -5,16 +5,17 @@ use super::simd::prefetch;
 /// The most rows that one call takes: few enough for every buffer to stay in the first cache.
 pub const BLOCK: usize = 512;
 
-/// How many edges each score has reached. The rank of NaN is one above that of +inf.
+/// The number of edges that each score has reached. The rank of NaN is one above that of +inf.
 pub type Ranks = [u32; BLOCK];
 
-/// Counts the rising `edges` that a score has reached, which is the position of the step that holds it.
+/// Counts the rising `edges` that a score has reached, which is the position of the step that holds
+/// it.
 #[inline(always)]
 pub fn rank_among(edges: &[f64], score: f64) -> usize {
     edges.partition_point(|&edge| edge <= score)
 }
 
-/// One pass that vectorises shows that there is none.
+/// Lists the rows whose score is NaN. One vectorised pass usually shows that there are none.
 #[inline(always)]
 pub fn nan_rows(scores: &[f64]) -> impl Iterator<Item = usize> {
     let any = scores.iter().fold(false, |any, score| any | score.is_nan());

@@ -9,15 +9,15 @@ use super::block::{BLOCK, Ranks, fetch_line, rank_among};
 use super::grid::Grid;
 use super::simd::Simd;
 
-/// The edges that are compared at once.
+/// The number of edges that are compared at once.
 const WINDOW: usize = 8;
-/// Set on the start of a cell that has edges.
+/// This bit marks the start of a cell that has edges.
 const HAS_EDGES: u32 = 1 << 31;
 
 #[derive(Debug)]
 pub struct Cells {
     grid: Grid,
-    /// For each cell and one more, the number of edges in earlier cells.
+    /// The number of edges before each cell, and then their total.
     starts: Box<[u32]>,
 }
 
@@ -39,7 +39,7 @@ impl Cells {
         Self { grid, starts: starts.into() }
     }
 
-    /// `edges` end in a window of NaN, which no score reaches.
+    /// Ranks a block of scores. The `edges` must end in a window of NaN, which no score reaches.
     #[inline(always)]
     pub fn rank(
         &self,
@@ -93,7 +93,7 @@ impl Cells {
         }
     }
 
-    /// For a cell with more edges than a window holds.
+    /// Ranks a score whose cell has more edges than a window holds.
     #[cold]
     fn search_cell(&self, edges: &[f64], score: f64) -> u32 {
         let cell = self.grid.cell(score);

@@ -9,7 +9,7 @@ const MAX_ZONES: usize = 4096;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Zone {
-    /// Added, wrapping, to the shifted position to give the cell.
+    /// A wrapping sum of this and the shifted position gives the cell.
     base: u32,
     shift: u32,
 }
@@ -40,7 +40,7 @@ impl Ruler {
         if score.is_sign_negative() { -magnitude } else { magnitude }
     }
 
-    /// At most `high - low`, for any float.
+    /// Gives a position of at most `high - low`, for any float.
     #[inline(always)]
     pub fn position(&self, score: f64) -> u64 {
         Self::key(self.floor, score).max(self.low).min(self.high).wrapping_sub(self.low) as u64
@@ -56,12 +56,12 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// A grid that spreads the `sorted` scores over roughly `cells` cells.
+    /// Spreads the `sorted` scores over roughly `cells` cells.
     pub fn new(sorted: &[f64], cells: usize) -> Self {
         Self::weighted(sorted, std::iter::repeat(1), cells)
     }
 
-    /// The same where each score stands for some rows.
+    /// Spreads scores that each stand for some `rows`.
     pub fn weighted(sorted: &[f64], rows: impl Iterator<Item = usize>, cells: usize) -> Self {
         let ruler = Ruler::spanning(sorted);
         let span = ruler.high.abs_diff(ruler.low);
@@ -88,14 +88,14 @@ impl Grid {
         self.cells as usize
     }
 
-    /// For each cell, how many low bits of a position it leaves open.
+    /// Counts, for each cell, the low bits of a position that it leaves open.
     pub fn open_bits(&self) -> impl Iterator<Item = u32> {
         let cells = |zone: &Zone| std::iter::repeat_n(zone.shift, 1 << (self.shift - zone.shift));
         self.zones.iter().flat_map(cells)
     }
 
-    /// From a position on this grid's ruler to its cell. It holds copies, which a loop can keep in
-    /// registers while it writes elsewhere.
+    /// Returns the map from a position on this grid's ruler to its cell. The map holds copies,
+    /// which a loop can keep in registers while it writes elsewhere.
     #[inline(always)]
     pub fn locator(&self) -> impl Fn(u64) -> usize + Copy {
         let (zones, shift) = (&*self.zones, self.shift);

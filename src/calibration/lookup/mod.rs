@@ -1,7 +1,8 @@
 //! Finds, for a block of scores, the entry of a table that each falls in.
 //!
-//! Rows of one table go through its [`cells`]. Rows of many tables go down each one's [`tree`],
-//! which needs nothing but a [`TreeView`] and a few cache lines for each. Those tables lie in an [`arena`].
+//! Rows that share a table go through its [`cells`]. Rows of many tables each go down their table's
+//! [`tree`], which needs only a [`TreeView`] and a few cache lines. Those tables lie in an
+//! [`arena`].
 
 mod arena;
 #[cfg(target_arch = "x86_64")]
@@ -33,17 +34,19 @@ pub use self::simd::{Simd, StreamFence, prefetch};
 pub use self::tree::TreeView;
 use self::tree::{GROUP, Tree};
 
+/// A step function from scores to entries.
 #[derive(Debug)]
 pub struct Table<E> {
     tree: Tree,
-    /// Built when first needed, which for most tables of a frame by key is never.
+    /// The cells are built when first needed, which for most tables of a frame by key is never.
     cells: OnceLock<Box<Cells>>,
-    /// One for each rank, the last of them for NaN.
+    /// Each rank has an entry, and the last is that of NaN.
     entries: Slab<E>,
 }
 
 impl<E: Copy + Debug + Send + Sync + 'static> Table<E> {
-    /// From each entry with the score at which it starts. Those rise, and the first is not read.
+    /// Takes each entry with the score at which it starts. Those scores rise, and the first is not
+    /// read.
     pub fn new(starts: Vec<(f64, E)>, nan: E) -> Self {
         let tree = Tree::new(&starts[1..].iter().map(|start| start.0).collect::<Vec<_>>());
         let entries: Vec<E> = starts.iter().map(|start| start.1).chain([nan]).collect();
@@ -70,7 +73,7 @@ impl<E: Copy> Table<E> {
         TreeView::new(&self.tree, &self.entries)
     }
 
-    /// Roughly the bytes that it occupies once its cells are built.
+    /// Estimates the bytes that it occupies once its cells are built.
     pub fn size(&self) -> usize {
         size_of::<Self>() + 2 * size_of_val(self.tree.padded_edges()) + size_of_val(self.entries())
     }
@@ -103,7 +106,7 @@ impl<E: Copy> Table<E> {
     }
 }
 
-/// Finds the entry of each of up to [`BLOCK`] scores, in the table that `head` gives for its row.
+/// Finds the entry of each of up to [`BLOCK`] scores, in the table that `view` gives for its row.
 #[inline(always)]
 pub fn find_each<'a, R, E: Copy>(
     backend: Backend,
@@ -159,8 +162,9 @@ mod tests {
                     built[0].rank(backend, block, &[], &mut shared);
                     find_each(backend, &rows, |row| built[row % 2].view(), block, &mut each);
                     for (row, &score) in block.iter().enumerate() {
-                        prop_assert_eq!(shared[row], expected(&tables[0], score), "{} at {}", name, score);
-                        prop_assert_eq!(*each[row], expected(&tables[row % 2], score), "{} at {}", name, score);
+                        let ranks = tables.each_ref().map(|edges| expected(edges, score));
+                        prop_assert_eq!(shared[row], ranks[0], "{} at {}", name, score);
+                        prop_assert_eq!(*each[row], ranks[row % 2], "{} at {}", name, score);
                     }
                 }
             }

@@ -1,4 +1,5 @@
-//! 128-bit vectors on Arm. Only what takes fewer instructions than the portable code is here.
+//! The Arm back end, with 128-bit vectors. It has a kernel only where that takes fewer instructions
+//! than the portable code.
 
 use std::arch::aarch64::*;
 use std::mem::MaybeUninit;

@@ -11,9 +11,9 @@ use std::mem::MaybeUninit;
 pub unsafe trait Simd: Copy {
     /// Runs `work` with these instructions, as far as the compiler inlines it.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
-    /// The highest bit of each value.
+    /// Gathers the highest bit of each value.
     fn top_bits(self, values: &[u32; 16]) -> u16;
-    /// How many of the edges are at most the score.
+    /// Counts the edges that are at most the score.
     fn count(self, edges: &[f64; 8], score: f64) -> u32;
     fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4];
     /// Writes past the cache where it can, which spares reading what is about to be overwritten.

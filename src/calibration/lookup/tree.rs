@@ -9,14 +9,14 @@ use super::block::nan_rows;
 use super::portable::Portable;
 use super::simd::{Simd, prefetch};
 
-/// The same for rows of many tables, whose nodes must stay there too.
+/// The most rows that descend together: few enough for their nodes to stay in the first cache.
 pub const GROUP: usize = 128;
 
 /// No root is a leaf, so every row takes a first step and a last one.
 const MIN_DEPTH: u32 = 2;
 
-/// The last edge under each of eight children, or in a leaf eight edges. NaN pads them, and no
-/// score reaches it.
+/// A node holds the last edge under each of its eight children, and a leaf holds eight edges. Both
+/// are padded with NaN, which no score reaches.
 #[derive(Debug, Clone, Copy)]
 #[repr(C, align(64))]
 struct Node([f64; 8]);
@@ -76,7 +76,7 @@ impl Tree {
         &self.padded_edges()[..self.edges as usize]
     }
 
-    /// The edges, and then at least eight NaN.
+    /// Returns the edges, followed by at least eight NaN.
     pub fn padded_edges(&self) -> &[f64] {
         let leaves = &self.nodes[above(self.depth - 1) as usize..];
         // SAFETY: a node is eight floats, without padding.
@@ -88,7 +88,7 @@ impl Tree {
 #[derive(Debug, Clone, Copy)]
 pub struct TreeView<'a, E> {
     root: NonNull<Node>,
-    /// Moved back by the number of a first entry as a node, so that a leaf's child is its entry.
+    /// The entries, moved back by `above(depth)` so that the end of a path indexes them.
     entries: *const E,
     edges: u32,
     depth: u32,
@@ -97,7 +97,7 @@ pub struct TreeView<'a, E> {
 
 // SAFETY: it is a shared reference to a table.
 unsafe impl<E: Sync> Send for TreeView<'_, E> {}
-// SAFETY: as above.
+// SAFETY: it is a shared reference to a table.
 unsafe impl<E: Sync> Sync for TreeView<'_, E> {}
 
 impl<'a, E: Copy> TreeView<'a, E> {
@@ -114,7 +114,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
     ///
     /// # Safety
     ///
-    /// `entries` must be the field of a view, and `end - above(depth)` within `0..=edges + 1` for it.
+    /// `entries` must come from a view for which `end - above(depth)` is within `0..=edges + 1`.
     #[inline(always)]
     unsafe fn entry(entries: *const E, end: u32) -> &'a E {
         // SAFETY: `new` moved the pointer back by `above(depth)` from `edges + 2` entries.
@@ -126,7 +126,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
         above(self.depth - 1) + self.edges / 8 + 2
     }
 
-    /// Finds the entry of each of up to [`GROUP`] scores in its row's table, and starts to fetch it.
+    /// Finds the entry of each of up to [`GROUP`] scores in its row's table, and prefetches it.
     #[inline(always)]
     pub(super) fn find<R>(
         simd: impl Simd,
@@ -177,7 +177,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
                 }
                 continue;
             }
-            // Without a branch, which the mix of depths would mispredict.
+            // The deep rows are listed without a branch, which the mix of depths would mispredict.
             let (mut deep, mut count) = ([0; GROUP], 0);
             for (row, &depth) in depths[..rows].iter().enumerate() {
                 deep[count % GROUP] = row;

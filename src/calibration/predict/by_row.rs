@@ -1,4 +1,4 @@
-//! Which predictors the rows of a block use, and reading their tables.
+//! The predictors of a block's rows, and the look-ups in their tables.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use crate::calibration::lookup::{BLOCK, Backend, Table, TreeView, find_each, pre
 /// A table of more entries than this does not stay in a core's own cache.
 const CACHED_ENTRIES: usize = 1 << 14;
 
-/// A predictor for each fold.
+/// The predictors that serve one row, in the order of their folds.
 pub type FoldPredictors = [Predictor];
 
-/// The model of each row, or some part of it.
+/// The predictors of each row, or some part of them.
 pub enum ByRow<'a, T: ?Sized = FoldPredictors> {
     Shared(&'a T),
     PerRow(&'a [&'a T]),
@@ -27,7 +27,7 @@ impl<T: ?Sized> Clone for ByRow<'_, T> {
     }
 }
 
-/// Picks one table out of a model.
+/// Picks one table out of a row's predictors.
 pub trait Pick<'a, T: ?Sized + 'a, E: Copy + 'a>: Copy {
     fn table(self, predictor: &'a T) -> &'a Table<E>;
 
@@ -60,7 +60,7 @@ impl<'a> Pick<'a, FoldPredictors, Entry> for Fold {
 }
 
 impl<'a> ByRow<'a> {
-    /// What the kind compiled for one fold, in the form that [`ByRow::of`] takes.
+    /// Lists what the kind compiled for one fold, in the form that [`ByRow::of`] takes.
     pub fn compiled<T: Compiled>(self, fold: usize) -> Vec<&'a T> {
         match self {
             Self::Shared(folds) => vec![folds[fold].compiled()],
@@ -70,7 +70,7 @@ impl<'a> ByRow<'a> {
 }
 
 impl<'a, T: ?Sized> ByRow<'a, T> {
-    /// From a model for each row, or just one for all.
+    /// Takes the predictors of each row, or a single set that all rows share.
     pub fn of(predictors: &'a [&'a T]) -> Self {
         if let [predictor] = predictors {
             Self::Shared(predictor)
@@ -93,7 +93,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
         }
     }
 
-    /// Finds the entry of each of up to [`BLOCK`] scores. `stream` is the column that they are from.
+    /// Finds the entry of each of up to [`BLOCK`] scores. `stream` points into the column that they
+    /// come from, whose next block is fetched meanwhile.
     #[inline(always)]
     pub fn find<E: Copy>(
         self,

@@ -10,24 +10,24 @@ use super::merge::Merge;
 
 /// The bytes past which entries that are not in use are dropped.
 const BUDGET: usize = 256 << 20;
-/// A query that holds nothing between its morsels is still using what it asked for this lately.
+/// An entry counts as in use for this long, since a query holds nothing between its morsels.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// The only cache of the process, so that all its entries share one budget.
 pub static CACHE: LazyLock<Cache> = LazyLock::new(Cache::default);
 
-/// `options` is the hash of all else that decides what is built.
+/// Names an entry. In each variant, `options` hashes all else that decides what is built.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum CacheKey {
-    /// The models of a frame with this token.
+    /// The predictors of the frame with this token.
     Frame { token: u128, options: u64 },
-    /// The same frame as the parents of a fit.
+    /// The calibrators of that frame, opened as the parents of a fit.
     Pooled { token: u128, options: u64 },
     /// The keys of a frame by the codes that a query's rows have for them.
     Codes { hash: u128, null: u32 },
     /// One calibrator of a column.
     Predictor { checksum: u64, options: u64, merge: Merge, folds: usize },
-    /// The models of a column's latest morsels.
+    /// The predictors of a column's latest morsels.
     Recent { options: u64, folds: usize },
     /// The label that the earlier batches of a fit had beside the event.
     NonEvent { expression: u64, label: u64 },
@@ -36,7 +36,7 @@ pub enum CacheKey {
 struct Cached {
     value: Arc<dyn Any + Send + Sync>,
     size: usize,
-    /// None once its user has said that it is done.
+    /// The time of its last use, or `None` once it is released.
     used: Option<Instant>,
 }
 
@@ -72,7 +72,7 @@ impl Cache {
         state.entries.demote(&key);
     }
 
-    /// `build` gives the value and roughly its bytes.
+    /// Builds the value unless it is cached. `build` gives it with an estimate of its bytes.
     pub fn get_or_build<T: Any + Send + Sync, E>(
         &self,
         key: CacheKey,

@@ -1,7 +1,7 @@
 //! Result columns that are written piece by piece, without a first pass through all their memory.
 //!
-//! A rule must give back a [`Written`] of its columns' own lifetime. Only code in this file that has
-//! written every value makes one.
+//! A rule must give back a [`Written`] of its columns' own lifetime. Only code in this file that
+//! has written every value makes one.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -71,7 +71,7 @@ impl<'a> Columns<'a> {
         Written(PhantomData)
     }
 
-    /// Hands `write` each `block` of so many rows, zeroed. That is cheap while the memory is in cache.
+    /// Hands `write` zeroed blocks of `block` rows. Zeroing is cheap while the memory is in cache.
     pub fn in_zeroed_blocks(
         self,
         block: usize,
@@ -112,7 +112,8 @@ impl<'a> Columns<'a> {
         Written(PhantomData)
     }
 
-    /// For three columns whose values go straight to memory, past the cache.
+    /// Hands `write` each block of three columns, whose values go straight to memory past the
+    /// cache.
     pub fn in_streamed_blocks(
         mut self,
         mut write: impl for<'b> FnMut(Range<usize>, StreamedBlock<'b>) -> Written<'b>,

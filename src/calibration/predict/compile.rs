@@ -9,8 +9,8 @@ use crate::calibration::fit::polyline::Polyline;
 use crate::calibration::fit::steps::{Bounds, Span, mirrored};
 use crate::calibration::lookup::{Arena, Table};
 
-/// Compiles the smooth estimate if `setup` asks for it and there is a guide, and otherwise a published
-/// merger. The bounds lie within `range`, and the smooth estimate within `limits`.
+/// Compiles the smooth estimate if `setup` asks for it and there is a guide, and otherwise a
+/// published merger. The bounds lie within `range`, and the smooth estimate within `limits`.
 pub fn guided(
     bounds: &Bounds,
     guide: Option<(&Polyline, Hold)>,
@@ -26,7 +26,7 @@ pub fn guided(
     }
 }
 
-/// The table of a published merger, for bounds within `range`.
+/// Compiles a published merger of bounds that lie within `range`.
 pub fn merged(bounds: &Bounds, range: (f64, f64), setup: Setup) -> Table<Entry> {
     let value = |Span { lower, upper, .. }| match setup.merge {
         // A fold's value under log loss is its factor in the odds.
@@ -36,7 +36,7 @@ pub fn merged(bounds: &Bounds, range: (f64, f64), setup: Setup) -> Table<Entry> 
     table(bounds.spans().map(|span| (span.from, Entry::flat(span, value(span)))).collect(), setup)
 }
 
-/// The table of the smooth estimate, which stays within `limits`.
+/// Compiles the smooth estimate, which stays within `limits`.
 fn smooth(bounds: &Bounds, path: &Path, limits: (f64, f64), setup: Setup) -> Table<Entry> {
     let (values, mut all) = (path.values(limits), bounds.spans().peekable());
     let mut exact = path.spans[0];

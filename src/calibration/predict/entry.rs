@@ -1,4 +1,4 @@
-//! Tables that give each score a pair of bounds and a value.
+//! The entry of a table, which gives a range of scores their bounds and value.
 
 use crate::calibration::fit::steps::Span;
 
@@ -15,7 +15,8 @@ impl Entry {
         Self([span.lower, span.upper, value, 0.0])
     }
 
-    /// A line from `start` at the span's first score towards `end` at the score `to`.
+    /// Draws a line from `start` at the span's first score towards `end` at the score `to`. It is
+    /// flat if rounding would take it outside those two.
     pub(super) fn line(span: Span, start: f64, to: f64, end: f64) -> Self {
         let from = span.from;
         // Both ends move inwards by the most that rounding can move them out.
@@ -29,13 +30,13 @@ impl Entry {
         if holds { line } else { Self::flat(span, start) }
     }
 
-    /// The same over negated scores.
+    /// Gives the same line over negated scores.
     pub(super) fn mirrored(self) -> Self {
         let [lower, upper, intercept, slope] = self.0;
         Self([lower, upper, intercept, 0.0 - slope])
     }
 
-    /// The exact bounds and the value.
+    /// Evaluates the exact bounds and the value at a score.
     #[inline(always)]
     pub fn at(&self, score: f64) -> [f64; 3] {
         let [lower, upper, intercept, slope] = self.0;
@@ -43,14 +44,14 @@ impl Entry {
     }
 }
 
-/// Unlike `f64::clamp`, this is one instruction for each end.
+/// Clamps to the finite floats. Unlike `f64::clamp`, it takes one instruction for each end.
 #[inline(always)]
 fn finite(score: f64) -> f64 {
     let score = if score > f64::MIN { score } else { f64::MIN };
     if score < f64::MAX { score } else { f64::MAX }
 }
 
-/// A segment's estimate may leave its exact bounds, which then stretch to reach it.
+/// Stretches the bounds to reach the value, since an estimate may leave its exact bounds.
 #[inline(always)]
 pub fn stretched([lower, upper, value]: [f64; 3]) -> [f64; 3] {
     [if value < lower { value } else { lower }, if value > upper { value } else { upper }, value]

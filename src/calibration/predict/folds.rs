@@ -1,4 +1,4 @@
-//! Several folds. A block's entries are found fold by fold, and then merged in registers.
+//! Merges several folds. A block's entries are found fold by fold, and then merged in registers.
 
 use super::columns::{Columns, StreamedBlock, Written};
 use super::entry::{Entry, stretched};

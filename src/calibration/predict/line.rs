@@ -13,7 +13,7 @@ pub struct Line {
 }
 
 impl Line {
-    /// From lines over negated scores to the same lines over the scores.
+    /// Turns lines over negated scores into the same lines over the scores.
     pub fn mirrored(lines: &[Self]) -> Vec<Self> {
         let flipped = |(from, line): (f64, Self)| Self {
             span: Span { from, ..line.span },

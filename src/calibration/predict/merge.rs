@@ -1,7 +1,8 @@
-//! From a pair of bounds to one number, and from several folds to one.
+//! The mergers, which turn a pair of bounds into one number.
 //!
 //! The log merger is `p1 / (1 - p0 + p1)` and the Brier merger `p1 + (p0² - p1²) / 2`. Over folds,
-//! the first is `GM(p1) / (GM(1 - p0) + GM(p1))` in geometric means (Vovk, Petej and Fedorova, 2015).
+//! the first is `GM(p1) / (GM(1 - p0) + GM(p1))` in geometric means (Vovk, Petej and Fedorova,
+//! 2015).
 
 use crate::calibration::float::between;
 
@@ -18,7 +19,7 @@ pub enum Merge {
 }
 
 impl Merge {
-    /// The point prediction for bounds within `[a, b]`, which is `[0, 1]` for probabilities.
+    /// Merges bounds that lie within `[a, b]`, which is `[0, 1]` for probabilities.
     pub fn point(self, lower: f64, upper: f64, (a, b): (f64, f64)) -> f64 {
         // Differences of outcomes near ±1e308 overflow.
         let shrink = if (b - a).is_finite() { 1.0 } else { 0.25 };

@@ -1,7 +1,8 @@
 //! What the kinds build their predictions from, and what runs them. It names no kind.
 //!
-//! A kind compiles each calibrator into a [`Predictor`], and gives a [`Rule`] that turns a [`Batch`]
-//! of scores and their [`ByRow`] into result [`Columns`]. An [`Output`] runs it, piece by piece.
+//! A kind compiles each calibrator into a [`Predictor`], and gives a [`Rule`] that turns a
+//! [`Batch`] of scores and predictors into result [`Columns`]. An [`Output`] runs that rule, piece
+//! by piece.
 
 mod by_row;
 pub mod cache;

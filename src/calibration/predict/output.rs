@@ -22,7 +22,7 @@ pub struct OutputPiece<'a> {
 }
 
 impl<'a> OutputPiece<'a> {
-    /// `scores` has the columns of the first fold, then those of the next.
+    /// Runs the rule on `scores`, which has the columns of the first fold, then those of the next.
     pub fn write(self, predictors: ByRow, scores: &[&[f64]]) -> Written<'a> {
         let (batch, rule) = (Batch { task: self.task, models: predictors, scores }, self.task.rule);
         if !self.details.is_empty() {
@@ -32,8 +32,8 @@ impl<'a> OutputPiece<'a> {
         (rule.predict)(&batch, self.results)
     }
 
-    /// The same, without details, for rows that each have the position of one of a few `models`.
-    /// They are put in order of model, since rows that share one are far quicker.
+    /// Runs the rule, without details, on rows whose `places` index a few `predictors`. A counting
+    /// sort groups the rows first, since rows that share their predictors are far quicker.
     pub fn write_grouped(
         self,
         predictors: &[&FoldPredictors],
@@ -72,18 +72,19 @@ impl<'a> OutputPiece<'a> {
     }
 }
 
+/// The plan of one call's result columns.
 pub struct Output {
     pub task: Task,
     pub rows: Range<usize>,
     /// Whether three more columns take the bounds and value of each of a row's lookups.
     pub details: bool,
-    /// The rows in a piece.
+    /// The number of rows in a piece.
     pub piece: usize,
     pub parallel: bool,
 }
 
 impl Output {
-    /// The columns, and what `write` returned for each piece.
+    /// Allocates the columns, and returns them with what `write` returned for each piece.
     pub fn fill<T: Send, E: From<Error> + Send>(
         &self,
         write: impl for<'a> Fn(OutputPiece<'a>) -> Result<(Written<'a>, T), E> + Sync,
@@ -122,7 +123,7 @@ impl Output {
         };
         task.interrupt.check()?;
         for (at, column) in columns.iter_mut().enumerate() {
-            // SAFETY: the pieces cover this many values, and each came back as `Written`.
+            // SAFETY: the pieces cover this many values, and each came back with its `Written`.
             unsafe { column.set_len(rows * stride(at)) };
             debug_assert!(column.iter().all(|value| value.to_bits() != POISON));
         }

@@ -21,17 +21,18 @@ pub struct Setup {
 
 /// What a kind has made of a calibrator. Only that kind's rule knows its type.
 pub trait Compiled: Any + Debug + Send + Sync {
-    /// Roughly the bytes that it occupies.
+    /// Estimates the bytes that it occupies.
     fn size(&self) -> usize;
 
     fn move_to(&mut self, _arena: &mut Arena) {}
 
-    /// Its one table of entries, if it has that. Rows of many keys reach it without a call.
+    /// Returns its table of entries, if it has just one. Rows of many keys then reach that table
+    /// without a virtual call.
     fn entries(&self) -> Option<&Table<Entry>> {
         None
     }
 
-    /// The pieces of each function of one score that its result is made of, in order.
+    /// Lists the lines of each function of one score that its result is made of, in order.
     fn curves(&self) -> Vec<Vec<Line>> {
         Vec::new()
     }
@@ -53,10 +54,11 @@ struct Parts {
     widths: Box<[Width]>,
 }
 
-/// Small, so that those of a thousand keys stay in the first cache. A clone shares the tables.
+/// A compiled calibrator. It is small, so that those of a thousand keys stay in the first cache,
+/// and a clone shares the tables.
 #[derive(Debug, Clone)]
 pub struct Predictor {
-    /// Of [`Compiled::entries`].
+    /// A view of the table that [`Compiled::entries`] returns.
     view: Option<TreeView<'static, Entry>>,
     parts: Arc<Parts>,
 }
@@ -71,8 +73,8 @@ impl Predictor {
     ) -> Self {
         let parts = Arc::new(Parts { compiled, style, descending, target, widths });
         let view = parts.compiled.entries().map(Table::view);
-        // SAFETY: the head points into `parts`, which this predictor keeps alive and never changes.
-        // Both fields are private, and `Self::head` lends it out for no longer than `self` lives.
+        // SAFETY: the view points into `parts`, which this predictor keeps alive and never changes.
+        // Both fields are private, and `Self::view` lends it out for no longer than `self` lives.
         let view = unsafe {
             std::mem::transmute::<Option<TreeView<'_, Entry>>, Option<TreeView<'static, Entry>>>(
                 view,
@@ -117,7 +119,7 @@ impl Predictor {
         self.parts.compiled.curves()
     }
 
-    /// Roughly the bytes that it occupies.
+    /// Estimates the bytes that it occupies.
     pub fn size(&self) -> usize {
         size_of::<Self>() + size_of::<Parts>() + self.parts.compiled.size()
     }

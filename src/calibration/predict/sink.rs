@@ -1,4 +1,4 @@
-//! From the entries that were found to columns of bounds and values.
+//! Turns the entries that a search found into columns of bounds and values.
 
 use super::entry::{Entry, stretched};
 use crate::calibration::lookup::{BLOCK, Simd};
@@ -8,7 +8,7 @@ pub trait Sink: Sized {
     /// What it gives once it is full.
     type Filled;
 
-    /// Takes rows from `eight`, by the number of their eight, and the last few from `one`.
+    /// Takes rows `8 i` to `8 i + 7` from `eight(i)`, and each row that is left over from `one`.
     fn fill(
         self,
         simd: impl Simd,
@@ -36,7 +36,7 @@ pub trait Sink: Sized {
     }
 }
 
-/// The lower bounds, upper bounds and values of eight rows, as vectors.
+/// Evaluates eight rows into vectors of their lower bounds, upper bounds and values.
 #[inline(always)]
 pub fn read_eight<'a, F>(
     simd: impl Simd,
@@ -56,7 +56,8 @@ pub fn read_eight<'a, F>(
     [lowers, uppers, values]
 }
 
-/// For a kind with entries of its own: writes what `f` makes of each row's entry and score.
+/// Writes what `evaluate` makes of each row's entry and score, for a kind whose entries are not
+/// bounds and a line.
 #[inline(always)]
 pub fn map_entries<const N: usize>(
     simd: impl Simd,
@@ -99,7 +100,7 @@ pub(super) fn for_each_row<T>(
     }
 }
 
-/// For values that are read again soon.
+/// Plain slices take the values that are read again soon.
 impl Sink for [&mut [f64]; 3] {
     type Filled = ();
 

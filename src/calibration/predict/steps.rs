@@ -13,7 +13,7 @@ pub struct StepRow {
     pub value: f64,
 }
 
-/// From the lines of one table, for scores of this `width`.
+/// Turns the lines of one table into steps over scores of this `width`.
 pub fn of_lines(lines: &[Line], width: Width) -> Vec<StepRow> {
     let mut steps: Vec<StepRow> = Vec::with_capacity(lines.len());
     for (at, line) in lines.iter().enumerate() {

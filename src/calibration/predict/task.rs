@@ -23,22 +23,24 @@ pub struct Rule {
     pub details: Option<WriteColumns>,
 }
 
-/// What all the models of one call have in common.
+/// What all the predictors of one call have in common.
 #[derive(Debug, Clone, Copy)]
 pub struct Task {
     pub rule: Rule,
     pub style: Style,
     pub folds: usize,
-    /// Score columns and tables in each fold, and result columns.
+    /// The number of score columns in each fold.
     pub columns: usize,
+    /// The number of tables in each fold.
     pub tables: usize,
+    /// The number of result columns.
     pub outputs: usize,
     pub backend: Backend,
     pub interrupt: Interrupt,
 }
 
 impl Task {
-    /// The binary results behind each row.
+    /// Counts the binary results behind each row.
     pub fn lookups(&self) -> usize {
         self.folds * self.tables
     }
@@ -48,8 +50,8 @@ impl Task {
         self.style.merge == Merge::Log && self.folds > 1
     }
 
-    /// One row, on this thread. `scores` has those of the first fold, then those of the next, and
-    /// they came in these `widths`.
+    /// Predicts one row on this thread. `scores` has those of the first fold, then those of the
+    /// next, and they came in these `widths`.
     pub fn predict_row(
         self,
         predictors: &FoldPredictors,
@@ -77,7 +79,7 @@ impl Task {
     }
 }
 
-/// Some rows, with their models.
+/// The scores of some rows, with their predictors.
 pub struct Batch<'a> {
     pub task: &'a Task,
     pub models: ByRow<'a>,
@@ -92,7 +94,7 @@ impl Batch<'_> {
     }
 }
 
-/// For kinds that compile to one table of entries.
+/// These methods serve the kinds that compile to one table of entries.
 impl<'b> Batch<'b> {
     /// Finds the entries of some rows of one score column, and returns their scores.
     #[inline(always)]
@@ -114,7 +116,7 @@ impl<'b> Batch<'b> {
         predictors.look_up(self.task.backend, Fold(fold), (scores, scores.as_ptr()), sink)
     }
 
-    /// The rule for a single fold, whose entries go straight to the output.
+    /// Predicts from a single fold, whose entries go straight to the output.
     pub fn write_entries<'a>(&self, columns: Columns<'a>) -> Written<'a> {
         columns.in_streamed_blocks(|rows, block| self.look_up(rows, 0, Stretched(block)))
     }

@@ -11,7 +11,7 @@ use crate::calibration::rows::{OutcomeRows, join_if_many};
 use crate::calibration::sums::Predictions;
 use crate::calibration::{Error, Result};
 
-/// Each end has its own scores, and both have the same outcomes. It gives nothing for too few rows.
+/// Fits each end on its own scores and the shared outcomes. It gives nothing for too few rows.
 pub fn fit([low, high]: [OutcomeRows; 2], options: &FitOptions) -> Result<Option<[Vec<Piece>; 2]>> {
     let (a, b) = match options.range_rule {
         RangeRule::Bounds(a, b) => (a, b),
@@ -47,7 +47,7 @@ pub fn score_range(rows: OutcomeRows) -> [f64; 2] {
     [0.0 - negated, highest + 0.0]
 }
 
-/// The high end for a `sign` of 1, and the low end for -1.
+/// Fits the high end for a `sign` of 1, and the low end for -1.
 fn without_strays(
     rows: OutcomeRows,
     sign: f64,

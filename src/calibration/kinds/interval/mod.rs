@@ -108,7 +108,7 @@ fn fitted(
     Ok(Some(Fitted { map, summary, scores: Histogram::of(high.scores, high.weights) }))
 }
 
-/// Of the scores, in any order.
+/// Averages the scores in fixed point, so that their order cannot change a bit.
 fn mean(rows: OutcomeRows) -> f64 {
     let [lowest, highest] = end::score_range(rows);
     let scale = FixedPoint::fitting(highest.max(-lowest), 48);

@@ -10,7 +10,7 @@ pub struct Piece {
     pub slope: f64,
 }
 
-/// A level piece may reach an infinite score.
+/// Evaluates a piece. A level one ignores an infinite score, whose product with 0 would be NaN.
 #[inline(always)]
 pub fn on_line(intercept: f64, slope: f64, score: f64) -> f64 {
     intercept + slope * if slope == 0.0 && !score.is_nan() { 0.0 } else { score }

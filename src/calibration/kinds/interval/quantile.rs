@@ -1,14 +1,14 @@
 //! One end of an interval: full conformal quantile regression on a line, whose slope is from a
 //! grid (compare Gibbs, Cherian and Candès, 2025).
 //!
-//! For a tail `t`, let `m = ⌊t (n + 1)⌋`. For each slope `b`, the intercept `c` is the `m`-th largest
-//! of `outcome - b score`, and the loss `L` is `Σ max(e, 0) - t e` over the rows' excesses `e` above
-//! that line. A row above the line with the largest `(1 - t) (c + b x) - L` at its score `x` is also
-//! above the line of least loss through all `n + 1` rows, and at most `m` rows are.
+//! For a tail `t`, let `m = ⌊t (n + 1)⌋`. For each slope `b`, the intercept `c` is the `m`-th
+//! largest of `outcome - b score`, and the loss `L` is `Σ max(e, 0) - t e` over the rows' excesses
+//! `e` above that line. A row above the line with the largest `(1 - t) (c + b x) - L` at its score
+//! `x` is also above the line of least loss through all `n + 1` rows, and at most `m` rows are.
 //!
 //! That choice is concave in `b`, so bisection finds every slope that scores near the rows choose.
-//! Among those, a score takes the largest `c + b x - L`, whose line is no lower. Further out it takes
-//! the next slope that was tried, whose line is no lower either.
+//! Among those, a score takes the largest `c + b x - L`, whose line is no lower. Further out it
+//! takes the next slope that was tried, whose line is no lower either.
 
 use super::pieces::{Piece, continue_with};
 use super::tail::{Candidates, RowSums, Tail, Units};
@@ -17,17 +17,17 @@ use crate::calibration::mass::FixedPoint;
 use crate::calibration::rows::OutcomeRows;
 
 const STEEPEST: f64 = 3.0;
-/// Far from the rows, each line serves scores up to so many times as far as the one before.
+/// Far from the rows, each line serves scores up to this many times as far as the one before.
 const LADDER: f64 = 4.0;
 /// Lifts a line above what rounding could take from it, so that tied outcomes stay inside.
 const MARGIN: f64 = 1.0 / (1u64 << 48) as f64;
 
-/// So many of so many `rows` and one new row may lie above the end.
+/// Among the `rows` and one new row, `allowed` may lie above the end.
 #[derive(Clone, Copy)]
 pub struct Misses {
     pub rows: u64,
     pub allowed: u64,
-    /// The same as a share, before rounding.
+    /// The share that may miss, before rounding.
     pub tail: f64,
 }
 
@@ -44,15 +44,17 @@ struct SlopeSearch {
     misses: Misses,
     units: Units,
     all: RowSums,
-    /// From the lowest score to the highest, and the same as a position.
+    /// The distance from the lowest score to the highest.
     range: f64,
+    /// That distance in fixed point.
     width: f64,
-    /// Between the slopes of the grid.
+    /// The distance between the slopes of the grid.
     step: f64,
     interrupt: Interrupt,
 }
 
-/// The high end of the `rows` times the `sign`, whose scores then run from `lowest` to `highest`.
+/// Fits the high end of the `rows` times the `sign`, whose scores then run from `lowest` to
+/// `highest`.
 pub fn high_end(
     rows: OutcomeRows,
     sign: f64,
@@ -109,7 +111,7 @@ impl SlopeSearch {
         }
     }
 
-    /// How far a position is from the middle of the scores.
+    /// Measures how far a line's pivot is from the middle of the scores.
     fn offset(&self, line: &QuantileLine) -> f64 {
         line.pivot - self.width / 2.0
     }
@@ -136,7 +138,7 @@ impl SlopeSearch {
         self.extend(lines, right, candidates);
     }
 
-    /// No score of the rows is larger in size than `largest`.
+    /// Joins the lines into pieces. No score of the rows is larger in size than `largest`.
     fn pieces(&self, lines: &[QuantileLine], largest: f64) -> Vec<Piece> {
         let Units { scale, origin, .. } = self.units;
         let score = |position: f64| scale.undo(position + scale.apply(origin));
@@ -168,7 +170,7 @@ impl SlopeSearch {
     }
 }
 
-/// From which position each line has the largest `c + b x - L`. The slopes rise.
+/// Finds the position from which each line has the largest `c + b x - L`. The slopes must rise.
 fn envelope(lines: &[QuantileLine]) -> Vec<(f64, &QuantileLine)> {
     let mut kept: Vec<(f64, &QuantileLine)> = Vec::with_capacity(lines.len());
     for line in lines {

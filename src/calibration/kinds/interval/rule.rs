@@ -1,4 +1,4 @@
-//! From scores to the two ends of their intervals.
+//! Turns scores into the two ends of their intervals.
 
 use super::pieces::{Piece, on_line, starting_at};
 use crate::calibration::fit::steps::Span;
@@ -10,7 +10,8 @@ use crate::calibration::predict::{Batch, ByRow, Columns, Compiled, Line, Written
 /// A block whose scores span no more entries tries each in turn, which is quicker than a search.
 const FEW_ENTRIES: usize = 5;
 
-/// An entry has the intercept and slope of the low end, and then those of the high end.
+/// The compiled interval. An entry has the intercept and slope of the low end, and then those of
+/// the high end.
 #[derive(Debug)]
 pub struct Ends {
     table: Table<Entry>,
@@ -81,7 +82,7 @@ pub fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     })
 }
 
-/// Each end takes its own score.
+/// Predicts each end from its own score column.
 pub fn predict_quantiles<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     let (backend, mut entries) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     columns.in_buffered_blocks(backend, |rows, ends: &mut [[f64; BLOCK]; 2]| {

@@ -16,8 +16,8 @@ const REACH: f64 = 2.0;
 /// The scores beyond which rows are strays.
 pub type Fences = [f64; 2];
 
-/// The fences that hold from each new score on. There are none if no row is ever a stray. The
-/// scores have these `ends`.
+/// Lists the fences that hold from each new score on, or nothing if no row is ever a stray. `ends`
+/// are the lowest and highest score.
 pub fn fences(rows: OutcomeRows, ends: [f64; 2], misses: Misses) -> Option<Vec<(f64, Fences)>> {
     // One miss must be left when both ends have all their strays.
     let k = (misses.rows + 1).div_ceil(100).min((misses.allowed - 1) / 2);
@@ -61,7 +61,8 @@ pub fn is_within([low, high]: Fences, score: f64) -> bool {
     low <= score && score <= high
 }
 
-/// They are rounded outwards, so that few new scores move them past a row.
+/// Sets fences around a range. They are rounded outwards, so that few new scores move them past a
+/// row.
 fn around([low, high]: [f64; 2]) -> Fences {
     let range = high - low;
     let exact = [low - REACH * range, high + REACH * range];

@@ -13,10 +13,10 @@ use crate::calibration::mass::FixedPoint;
 use crate::calibration::rows::OutcomeRows;
 use crate::calibration::sums::in_chunks;
 
-/// Fewer rows are all kept.
+/// With fewer rows than this, all are kept and no sample is drawn.
 const LEAST_SAMPLED: usize = 1 << 11;
 const STANDARD_ERRORS: f64 = 4.0;
-/// Rows are narrowed down if at most a third of so many probes stay.
+/// Rows are narrowed down if at most a third of this many probes stay.
 const PROBES: usize = 48;
 const WORD: usize = u64::BITS as usize;
 
@@ -48,7 +48,7 @@ pub struct Units {
 }
 
 impl Units {
-    /// For when only the intercept matters.
+    /// These units serve when only the intercept matters.
     pub const NONE: Self = Self { scale: FixedPoint::ZERO, origin: 0.0, outcomes: (0.0, 0.0) };
 
     /// Rounds a value that the scale brings below 2⁵¹, in a way that vectorises.
@@ -64,6 +64,7 @@ impl Units {
     }
 }
 
+/// A line, with the sums of the rows above it and on it.
 #[derive(Clone, Copy)]
 pub struct Tail {
     pub slope: f64,
@@ -80,7 +81,7 @@ pub struct Candidates<'a> {
     /// The low end is the high end of the negated rows.
     sign: f64,
     pub units: Units,
-    /// Of the rows that were left out for lying above every line.
+    /// The sums of the rows that were left out for lying above every line.
     above: RowSums,
 }
 
@@ -111,7 +112,7 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    /// Of the `rank`-th largest residual.
+    /// Finds the line of this `slope` through the `rank`-th largest residual.
     pub fn tail(&self, slope: f64, rank: u64) -> Tail {
         let len = self.scores.len();
         let from_sample = || {
@@ -133,8 +134,8 @@ impl<'a> Candidates<'a> {
         tail.or_else(|| self.select(slope, rank, 0..len, &[])).expect("the rows are enough")
     }
 
-    /// The few rows that may lie on the line of a slope between two others, if they are few. The
-    /// scores span so much `range`.
+    /// Keeps the rows that may lie on the line of a slope between two others, if they are few.
+    /// `range` is the distance from the lowest score to the highest.
     pub fn between(&self, [left, right]: [&Tail; 2], range: f64) -> Option<Candidates<'static>> {
         // The intercept changes with the slope by minus some score, which keeps it near its chord.
         let sizes = left.intercept.abs() + right.intercept.abs() + self.units.origin.abs() + range;
@@ -177,7 +178,7 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    /// How many rows the candidates stand for.
+    /// Counts the rows that the candidates stand for.
     fn rows(&self) -> u64 {
         let counted = |counts: &[f64]| counts.iter().map(|&count| count as u64).sum();
         self.counts.as_deref().map_or(self.scores.len() as u64, counted)
@@ -207,7 +208,8 @@ impl<'a> Candidates<'a> {
         RowSums { rows, scores: times_count(units.position(score)), outcomes: times_count(outcome) }
     }
 
-    /// Residuals between which that with a `share` of the rows above it nearly always lies.
+    /// Estimates two residuals that nearly always enclose the one with a `share` of the rows above
+    /// it.
     fn bracket(&self, slope: f64, share: f64) -> Option<[f64; 2]> {
         // This balances the work on the sample against that on the rows within the bracket.
         let len = self.scores.len();

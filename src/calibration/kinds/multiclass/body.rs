@@ -27,7 +27,7 @@ pub const ENDLESS_LOGITS: Refusal = Refusal {
     fix: "a softmax needs logits below infinity, so clip them",
 };
 
-/// The bounds of one pair or class among so many `tables`, which a message calls `name`.
+/// Fits the bounds of one pair or class. It is one of `tables`, and a message calls it `name`.
 pub fn table(
     rows: Rows,
     options: &FitOptions,
@@ -45,18 +45,20 @@ pub fn table(
     Ok(summary.bounds)
 }
 
+/// The stored part of a multiclass calibrator.
 #[derive(Debug)]
 pub struct Body {
     pub tables: Vec<Bounds>,
-    /// As [`ScoreMap::mask_depth`](crate::calibration::kinds::ScoreMap::mask_depth) gives it.
+    /// How far below a row's largest logit a mask lies, if the scores are logits.
     pub mask_depth: Option<f64>,
     pub scaling: Option<Scaling>,
     pub holding: Holding,
 }
 
 impl Body {
-    /// `tables` gets the rows with each masked logit as -inf. `trust` gets the fitted body, with
-    /// the rows of its guide, and says how far the tables should hold that guide.
+    /// Fits the tables and the guide. `tables` gets the rows with each masked logit as -inf.
+    /// `trust` gets the fitted body with the rows of its guide, and says how far the tables should
+    /// hold that guide.
     pub fn fit(
         rows: ClassRows,
         options: &FitOptions,
@@ -134,7 +136,7 @@ impl Body {
         })
     }
 
-    /// For tables whose scores have this `scale`.
+    /// Gives the trust in tables whose scores have this `scale`.
     pub fn trust(&self, scale: ScoreScale) -> Trust {
         let in_logs = self.scaling.as_ref().is_some_and(|scaling| scaling.temperature.in_logs);
         let lowest = if scale == ScoreScale::Given && !in_logs { 0.0 } else { f64::NEG_INFINITY };
@@ -143,7 +145,7 @@ impl Body {
         Trust { share: self.holding.trust, masks }
     }
 
-    /// Each table's steps, over the `share` that its scores stand for, which has this `width`.
+    /// Lists each table's steps over the `share` that its scores stand for, which has this `width`.
     pub fn steps(
         &self,
         share: fn(f64) -> f64,

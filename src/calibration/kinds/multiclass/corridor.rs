@@ -12,21 +12,22 @@ use crate::calibration::lookup::{BLOCK, Simd};
 
 /// The length of a ramp in log odds: too short to matter, and far longer than a last bit.
 const RAMP: f64 = 1e-5;
-/// The share of a ramp that counts as no length, and how many such spans in a row it passes over.
+/// A span shorter than this share of a ramp counts as a point.
 const POINT: f64 = 1e-9;
+/// A ramp passes over at most this many points in a row.
 const MAX_POINTS: usize = 32;
 
 /// How the tables hold the guide.
 #[derive(Debug, Clone, Copy)]
 pub struct Holding {
-    /// Each bound is first moved outwards by so many times the gap between the two.
+    /// Each bound is first moved outwards by this many times the gap between the two.
     pub gaps: f64,
     /// The share of a table's estimate that is the held guide. The rest is the guide itself.
     pub trust: f64,
 }
 
 impl Holding {
-    /// As in formats before 4.
+    /// Formats before 4 hold the guide fully, within the exact bounds.
     pub const EXACT: Self = Self { gaps: 0.0, trust: 1.0 };
 }
 
@@ -34,7 +35,8 @@ impl Holding {
 #[derive(Debug, Clone, Copy)]
 pub struct Trust {
     pub share: f64,
-    /// The scores that a mask gives. They tie sure rows with unsure ones, so their bounds hold nothing.
+    /// The scores that a mask gives. They tie sure rows with unsure ones, so their bounds do not
+    /// hold the guide.
     pub masks: [f64; 2],
 }
 
@@ -95,9 +97,9 @@ fn ramp_height([_, at, height, per_length]: RampedBound, position: f64) -> f64 {
 #[derive(Debug, Clone, Copy)]
 #[repr(align(64))]
 pub struct Corridor {
-    /// With the ramp to the next lower bound.
+    /// The lower bound, with the ramp to the next one.
     lower: RampedBound,
-    /// With the ramp from the upper bound before.
+    /// The upper bound, with the ramp from the one before.
     upper: RampedBound,
 }
 
@@ -105,7 +107,7 @@ impl Corridor {
     pub const NAN: Self =
         Self { lower: [f64::NAN, 0.0, 0.0, 0.0], upper: [f64::NAN, 0.0, 0.0, 0.0] };
 
-    /// Each span's corridor, with the score at which it starts.
+    /// Lists each span's corridor, with the score at which it starts.
     pub fn all(bounds: &Bounds, scale: ScoreScale, gaps: f64) -> Vec<(f64, Self)> {
         let mut spans: Vec<Span> = bounds.spans().collect();
         widen(&mut spans, (0.0, 1.0), gaps);
@@ -135,7 +137,7 @@ impl Corridor {
         spans.iter().enumerate().map(corridor).collect()
     }
 
-    /// The estimate, where the guide gives `guide_value`.
+    /// Gives the estimate at a position where the guide gives `guide_value`.
     #[inline(always)]
     fn at(self, position: f64, guide_value: f64) -> f64 {
         let lower = self.lower[0] + ramp_height(self.lower, position);

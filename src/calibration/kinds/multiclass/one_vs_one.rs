@@ -23,7 +23,7 @@ use crate::calibration::{Error, Result};
 
 /// The number of tables grows with the square of this.
 const MAX_CLASSES: usize = 1000;
-/// With more classes, a pair has too few rows to improve the guide, and the pairs take long to read.
+/// With more classes, a pair has too few rows to improve the guide, and the pairs are slow to read.
 const MAX_HELD_CLASSES: usize = 32;
 
 /// Many tables do not stay in cache, so each serves this many rows before the next is read.
@@ -109,7 +109,7 @@ fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
     pairs(members.len()).collect::<Vec<_>>().into_par_iter().map(fit_pair).collect()
 }
 
-/// As `1 / q_i = 1 + Σ_j r_ji / r_ij`, which is the formula above without its cancellation.
+/// Couples by `1 / q_i = 1 + Σ_j r_ji / r_ij`, which is the formula above without its cancellation.
 fn couple(lookups: &mut Lookups, rows: Range<usize>, folds: Range<usize>, out: &mut [&mut [f64]]) {
     let (task, mut odds) = (lookups.task, vec![0.0; rows.len().min(BLOCK)]);
     let pairs = pairs(task.columns).take_while(|_| !task.interrupt.is_requested());
@@ -147,7 +147,7 @@ fn pair_count(classes: usize) -> usize {
     classes * classes.saturating_sub(1) / 2
 }
 
-/// Each `(non_event, event)` pair of classes, in the order of their tables.
+/// Lists each `(non_event, event)` pair of classes, in the order of their tables.
 fn pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..classes).flat_map(move |i| (i + 1..classes).map(move |j| (i, j)))
 }

@@ -74,7 +74,8 @@ fn tables(rows: ClassRows, options: &FitOptions) -> Result<Vec<Bounds>> {
     rows.against_the_rest(fit_class).into_iter().collect()
 }
 
-/// The log odds of each class under a softmax, which unlike the softmax cannot round to 0 or 1.
+/// Gives the log odds of each class under a softmax, which unlike the softmax cannot round to 0 or
+/// 1. The best class is kept out of the sum, so that nothing cancels.
 fn log_odds(logits: &[&[f64]]) -> Vec<Vec<f64>> {
     let mut odds = vec![Vec::with_capacity(logits[0].len()); logits.len()];
     let mut shares = vec![0.0; logits.len()];

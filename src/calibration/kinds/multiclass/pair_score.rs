@@ -28,14 +28,14 @@ fn pair_score(non_event: f64, event: f64) -> f64 {
     if valid(non_event) & valid(event) { ratio } else { f64::NAN }
 }
 
-/// The same for logits, of which only -inf may be infinite.
+/// The pair's score for logits, of which only -inf may be infinite.
 #[inline(always)]
 pub fn pair_margin(non_event: f64, event: f64) -> f64 {
     let margin = if non_event == event { 0.0 } else { event - non_event };
     if (non_event < f64::INFINITY) & (event < f64::INFINITY) { margin } else { f64::NAN }
 }
 
-/// From a [`pair_score`] to `event / (non_event + event)`.
+/// Turns a [`pair_score`] into `event / (non_event + event)`.
 pub fn share(ratio: f64) -> f64 {
     match ratio {
         ..=-1.0 => 1.0 / (1.0 - ratio),

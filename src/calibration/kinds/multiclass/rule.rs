@@ -18,14 +18,15 @@ use crate::calibration::predict::{
 
 const LANES: usize = 32;
 
-/// It has corridors and their guide for the smooth estimate, or entries for a published merger.
+/// A compiled multiclass calibrator. It has corridors and their guide for the smooth estimate, or
+/// entries for a published merger.
 #[derive(Debug)]
 pub struct ClassTables {
     /// If the guide is not held at all, one open corridor serves for every table.
     corridors: Box<[Table<Corridor>]>,
     guide: Option<Scaling>,
     trust: Trust,
-    /// For the `details` of the smooth estimate.
+    /// The exact bounds, which only the `details` of the smooth estimate read.
     exact: Vec<Bounds>,
     entries: Box<[Table<Entry>]>,
     scale: ScoreScale,
@@ -75,22 +76,24 @@ impl Compiled for ClassTables {
 #[derive(Clone, Copy)]
 pub enum Operand {
     Column(usize),
-    /// Of the non-event and of the event.
+    /// The columns of the non-event and of the event.
     Pair(usize, usize),
 }
 
-/// From the logits of one fold to the columns that the tables read.
+/// Turns the logits of one fold into the columns that the tables read.
 pub type FromLogits = fn(&[&[f64]]) -> Vec<Vec<f64>>;
-/// Writes numbers in proportion to the probabilities of some rows, over some folds, to zeros.
+/// Fills zeroed columns with numbers in proportion to the probabilities of some rows, over some
+/// folds.
 pub type Combine = fn(&mut Lookups, Range<usize>, Range<usize>, &mut [&mut [f64]]);
 
+/// The state that the lookups of one batch share.
 pub struct Lookups<'a> {
     pub task: &'a Task,
-    /// For each fold.
+    /// The rows' predictors in each fold.
     predictors: Vec<ByRow<'a, ClassTables>>,
-    /// Without masks.
+    /// The score columns, with each masked logit as -inf.
     scores: &'a [&'a [f64]],
-    /// The same as the tables take them.
+    /// Those columns as the tables take them.
     inputs: &'a [&'a [f64]],
     pair_scores: Vec<f64>,
     /// A column for each class, in proportion to its probability under the guide of a fold.
@@ -227,8 +230,8 @@ impl Lookups<'_> {
         self.spare = spare;
     }
 
-    /// Each row's value in one table, and under a published merger its bounds. The tables of a fold
-    /// must be taken in order.
+    /// Writes each row's value in one table, and under a published merger its bounds. The tables of
+    /// a fold must be taken in order, since the first consults the guides for all.
     fn look_up(
         &mut self,
         rows: Range<usize>,
@@ -282,7 +285,7 @@ impl Lookups<'_> {
     }
 }
 
-/// What the tables of one fold would give if none of them held its guide.
+/// Writes what the tables of one fold would give if none of them held its guide.
 fn guide_alone(
     lookups: &mut Lookups,
     rows: Range<usize>,
@@ -322,7 +325,8 @@ fn apply_guides(
     });
 }
 
-/// The scores that a table looks up, from the `keys` of its fold. A pair's are written to `room`.
+/// Gives the scores that a table looks up, from the `inputs` of its fold. A pair's are written to
+/// `room`.
 fn table_scores<'a>(
     task: &Task,
     inputs: &[&'a [f64]],

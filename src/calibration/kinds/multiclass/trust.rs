@@ -1,9 +1,9 @@
 //! How far one-vs-rest lets its tables hold the guide.
 //!
 //! A class's bounds know its own score alone. They mend a guide of the wrong shape, but undo what
-//! it learnt from the other scores, and normalising then moves the classes' totals. So the fit tries
-//! a few shares of the held guide. It takes the one with the least log loss, each row being left out
-//! of its bounds, among those that keep every total. This is the project's own method.
+//! it learnt from the other scores, and normalising then moves the classes' totals. So the fit
+//! tries a few shares of the held guide. It takes the one with the least log loss, each row being
+//! left out of its bounds, among those that keep every total. This is the project's own method.
 
 use rayon::prelude::*;
 
@@ -20,14 +20,14 @@ const SHARES: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
 /// A class's total may differ from the guide's by this share, or by its standard error.
 const TOLERANCE: f64 = 0.02;
 
-/// How far one class's bounds move the guide's probability in each row.
+/// The distance that one class's bounds move the guide's probability in each row.
 struct Pulls {
     actual: Vec<f64>,
-    /// With that row left out of the bounds.
+    /// The same distances, with each row left out of the bounds.
     left_out: Vec<f64>,
 }
 
-/// `keys` are the sample's scores as the tables take them, on this `scale`.
+/// Chooses the share. `inputs` are the sample's scores as the tables take them, on this `scale`.
 pub fn chosen(body: &Body, sample: &ClassSample, inputs: &[Vec<f64>], scale: ScoreScale) -> f64 {
     let Some(guide) = &body.scaling else { return 1.0 };
     let (labels, rows) = (&sample.labels, sample.labels.len());
