@@ -117,7 +117,7 @@ impl Isotonic {
         let spans = self.spans();
         let line = |(at, &span): (usize, &Span)| {
             let to = spans.get(at + 1).map_or(f64::INFINITY, |next| next.from);
-            // From zero, no distance overflows.
+            // A span across zero is anchored there, so that no distance overflows.
             let anchor = if span.from < 0.0 && to > 0.0 { 0.0 } else { span.from };
             let (start, end) = (self.at(span.from), self.at(to));
             match (end - start) / (to / 2.0 - span.from / 2.0) / 2.0 {

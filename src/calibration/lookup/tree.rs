@@ -130,21 +130,19 @@ impl<'a, E: Copy> TreeView<'a, E> {
     #[inline(always)]
     pub(super) fn find<R>(
         simd: impl Simd,
-        row_tables: &[R],
+        tables: &[R],
         view: impl Fn(&R) -> Self,
         scores: &[f64],
         found: &mut [&'a E; GROUP],
     ) {
         let rows = scores.len().min(GROUP);
-        let row_tables = &row_tables[..rows];
+        let tables = &tables[..rows];
         let (mut roots, mut entries) = ([NonNull::dangling(); GROUP], [std::ptr::null(); GROUP]);
         let (mut at, mut depths, scores) = ([0u32; GROUP], [0; GROUP], &scores[..rows]);
         let child = {
             #[inline(always)]
             |row: usize, root: NonNull<Node>, at: u32, score: f64| {
-                debug_assert!(
-                    view(&row_tables[row]).root == root && at < view(&row_tables[row]).nodes()
-                );
+                debug_assert!(view(&tables[row]).root == root && at < view(&tables[row]).nodes());
                 // SAFETY: the loops below call this `depth` times for a row: once from the root,
                 // once for each `needed` in `3..=depth`, and once at the end. So `at` is fewer than
                 // `depth` steps from the root, which by the invariant of `Tree` is a node.
@@ -162,7 +160,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
 
         (0..rows).step_by(8).for_each(|row| prefetch(scores.as_ptr().wrapping_add(row + GROUP)));
         for row in 0..rows {
-            let view = view(&row_tables[row]);
+            let view = view(&tables[row]);
             (roots[row], entries[row], depths[row]) = (view.root, view.entries, view.depth);
             at[row] = 0;
             descend(row, view.root, &mut at[row], scores[row]);
@@ -190,7 +188,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
         for row in 0..rows {
             let leaf_child = child(row, roots[row], at[row], scores[row]);
             debug_assert!(
-                (0..=view(&row_tables[row]).edges).contains(&(leaf_child - above(depths[row])))
+                (0..=view(&tables[row]).edges).contains(&(leaf_child - above(depths[row])))
             );
             // SAFETY: that was the row's last step, so by the invariant of `Tree` it ended at most
             // `edges` past `above(depth)`.
@@ -198,7 +196,7 @@ impl<'a, E: Copy> TreeView<'a, E> {
             prefetch(found[row]);
         }
         for row in nan_rows(scores) {
-            let Self { entries, edges, depth, .. } = view(&row_tables[row]);
+            let Self { entries, edges, depth, .. } = view(&tables[row]);
             // SAFETY: all three fields are of one view, and the rank is `edges + 1`.
             found[row] = unsafe { Self::entry(entries, above(depth) + edges + 1) };
         }

@@ -72,24 +72,20 @@ impl<'a> ByRow<'a> {
 impl<'a, T: ?Sized> ByRow<'a, T> {
     /// Takes the predictors of each row, or a single set that all rows share.
     pub fn of(predictors: &'a [&'a T]) -> Self {
-        if let [predictor] = predictors {
-            Self::Shared(predictor)
-        } else {
-            Self::PerRow(predictors)
-        }
+        if let [shared] = predictors { Self::Shared(shared) } else { Self::PerRow(predictors) }
     }
 
     pub fn at(self, row: usize) -> &'a T {
         match self {
-            Self::Shared(predictor) => predictor,
-            Self::PerRow(predictors) => predictors[row],
+            Self::Shared(shared) => shared,
+            Self::PerRow(per_row) => per_row[row],
         }
     }
 
     pub fn slice(self, rows: Range<usize>) -> Self {
         match self {
             Self::Shared(_) => self,
-            Self::PerRow(predictors) => Self::PerRow(&predictors[rows]),
+            Self::PerRow(per_row) => Self::PerRow(&per_row[rows]),
         }
     }
 
@@ -104,8 +100,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
         found: &mut [&'a E; BLOCK],
     ) {
         match self {
-            Self::Shared(predictor) => {
-                let (table, mut ranks) = (pick.table(predictor), [0; BLOCK]);
+            Self::Shared(shared) => {
+                let (table, mut ranks) = (pick.table(shared), [0; BLOCK]);
                 table.rank(backend, scores, &[stream], &mut ranks);
                 let (entries, found) = (table.entries(), &mut found[..scores.len()]);
                 backend.run(
@@ -122,14 +118,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
                     found.iter().for_each(|&entry| prefetch(entry));
                 }
             }
-            Self::PerRow(predictors) => {
-                find_each(
-                    backend,
-                    predictors,
-                    move |&predictor| pick.view(predictor),
-                    scores,
-                    found,
-                );
+            Self::PerRow(per_row) => {
+                find_each(backend, per_row, move |&row| pick.view(row), scores, found);
             }
         }
     }
@@ -143,8 +133,8 @@ impl<'a, T: ?Sized> ByRow<'a, T> {
         (scores, stream): (&[f64], *const f64),
         sink: S,
     ) -> S::Filled {
-        if let Self::Shared(predictor) = self
-            && let table = pick.table(predictor)
+        if let Self::Shared(shared) = self
+            && let table = pick.table(shared)
             && table.entries().len() <= CACHED_ENTRIES
         {
             let (mut ranks, entries) = ([0; BLOCK], table.entries());
