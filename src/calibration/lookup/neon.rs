@@ -2,10 +2,8 @@
 //! than the portable code.
 
 use std::arch::aarch64::*;
-use std::mem::MaybeUninit;
 
-use super::portable::Portable;
-use super::simd::{Simd, StreamFence};
+use super::simd::Simd;
 
 /// Every 64-bit Arm target of this crate has NEON, which each `unsafe` block here relies on.
 #[derive(Debug, Clone, Copy)]
@@ -13,10 +11,6 @@ pub struct Neon;
 
 // SAFETY: `count` adds up one for each ordered compare.
 unsafe impl Simd for Neon {
-    fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        work()
-    }
-
     #[inline(always)]
     fn top_bits(self, values: &[u32; 16]) -> u16 {
         const BITS: [u16; 16] =
@@ -40,15 +34,5 @@ unsafe impl Simd for Neon {
             let high = vaddq_u64(vcleq_f64(edges.2, score), vcleq_f64(edges.3, score));
             vaddvq_u64(vaddq_u64(low, high)).wrapping_neg() as u32
         }
-    }
-
-    #[inline(always)]
-    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4] {
-        Portable.transpose(rows)
-    }
-
-    #[inline(always)]
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], fence: &StreamFence) {
-        Portable.stream(out, values, fence);
     }
 }

@@ -3,22 +3,35 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-/// The few operations that the compiler does not vectorise well by itself.
+/// The few operations that the compiler does not vectorise well by itself. The defaults are
+/// portable.
 ///
 /// # Safety
 ///
 /// [`Simd::count`] must be exact, since the search in a tree indexes by it without a check.
 pub unsafe trait Simd: Copy {
     /// Runs `work` with these instructions, as far as the compiler inlines it.
-    fn run<T>(self, work: impl FnOnce() -> T) -> T;
+    fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     /// Gathers the highest bit of each value.
     fn top_bits(self, values: &[u32; 16]) -> u16;
+
     /// Counts the edges that are at most the score.
     fn count(self, edges: &[f64; 8], score: f64) -> u32;
-    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4];
+
+    #[inline(always)]
+    fn transpose(self, rows: [&[f64; 4]; 8]) -> [[f64; 8]; 4] {
+        std::array::from_fn(|column| rows.map(|row| row[column]))
+    }
+
     /// Writes past the cache where it can, which spares reading what is about to be overwritten.
     /// Nothing may read `out` until the fence is dropped.
-    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], fence: &StreamFence);
+    #[inline(always)]
+    fn stream(self, out: &mut [MaybeUninit<f64>; 8], values: [f64; 8], _fence: &StreamFence) {
+        *out = values.map(MaybeUninit::new);
+    }
 }
 
 /// When it is dropped, what this thread wrote by [`Simd::stream`] becomes visible to other code.
