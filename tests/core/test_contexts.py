@@ -19,7 +19,7 @@ BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) f
 POOLED = ROWS.select(FIT)
 HOURS = [dt.datetime(2026, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 2)]
 NAMES = pl.Enum([*"3210"])
-OWN = pl.Categorical(pl.Categories("own", physical=pl.UInt8))
+BYTE_CODES = pl.Categorical(pl.Categories("byte codes", physical=pl.UInt8))
 engines = pytest.mark.parametrize("engine", ENGINES)
 
 
@@ -181,7 +181,9 @@ def test_keys_match_by_value(kind, by):
 
 @engines
 @pytest.mark.parametrize("known", [pl.String, pl.Categorical, NAMES])
-@pytest.mark.parametrize("asked", [pl.String, pl.Categorical, OWN, NAMES, pl.Enum([*"9876543210"])])
+@pytest.mark.parametrize(
+    "asked", [pl.String, pl.Categorical, BYTE_CODES, NAMES, pl.Enum([*"9876543210"])]
+)
 def test_text_keys_equal_integer_keys(known, asked, engine):
     rows, calibrators = ROWS.with_columns(pl.when(pl.col("outcome") < 3).then("key")), BY_KEY[1:]
     expected = result(rows, va.predict("score", calibrators, by="key", fallback=POOLED))
@@ -235,16 +237,16 @@ def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
     )
     pooled, scores = rows.group_by("fold").agg(FIT), {0: "score", 1: "score"}
     new = pl.DataFrame({"key": [0, 1, 2, 9], "score": 0.5})
-    own, fallback = (
+    from_key, from_pooled = (
         result(new[0], va.predict_cross(scores, c)).row(0)
         for c in (calibrators.filter(key=0), pooled)
     )
 
     assert result(new, va.predict_cross(scores, calibrators, by="key")).rows() == [
-        own,
+        from_key,
         *[(None,) * 3] * 3,
     ]
-    expected = [own, *[fallback] * 3]
+    expected = [from_key, *[from_pooled] * 3]
     assert (
         result(new, va.predict_cross(scores, calibrators, by="key", fallback=pooled)).rows()
         == expected
@@ -257,12 +259,14 @@ def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
 def test_masked_and_incomplete_fold_lists_fall_back():
     folds, scores = BY_KEY[:2].rename({"key": "fold"}), {0: "score", 1: "score"}
     fallback = BY_KEY[2:].with_columns(fold=pl.col("key") - 2)
-    own, other = (result(SIX, va.predict_cross(scores, frame)) for frame in (folds, fallback))
+    from_folds, from_fallback = (
+        result(SIX, va.predict_cross(scores, frame)) for frame in (folds, fallback)
+    )
     rows = SIX.join(folds.select(lists=pl.struct("fold", "calibrator").implode()), how="cross")
     masked = va.predict_cross(scores, pl.when(pl.col("score") > 2).then("lists"), fallback=fallback)
-    assert_frame_equal(result(rows, masked), pl.concat([other[:2], own[2:]]))
+    assert_frame_equal(result(rows, masked), pl.concat([from_fallback[:2], from_folds[2:]]))
     incomplete = va.predict_cross(scores, pl.col("lists").list.tail(1), fallback=fallback)
-    assert_frame_equal(result(rows, incomplete), other)
+    assert_frame_equal(result(rows, incomplete), from_fallback)
 
 
 @pytest.mark.parametrize(

@@ -56,16 +56,16 @@ def test_lazy_calibrators_are_collected_once_for_all_groups():
 @engines
 @pytest.mark.parametrize("known", [pl.String, pl.Categorical, pl.Enum([*"0123"])])
 def test_the_rows_categories_stay_as_they_are(engine, known):
-    own = pl.Categories.random()
+    categories = pl.Categories.random()
     rows = ROWS.filter(key=1)
-    named = rows.with_columns(TEXT.cast(pl.Categorical(own)))
-    first = BY_KEY.filter(key=1).with_columns(TEXT.cast(pl.Categorical(own)))
+    named = rows.with_columns(TEXT.cast(pl.Categorical(categories)))
+    first = BY_KEY.filter(key=1).with_columns(TEXT.cast(pl.Categorical(categories)))
     others = BY_KEY.with_columns(TEXT.cast(known))
     expected = result(rows, va.predict("score", BY_KEY, by="key"))
     for calibrators, fallback in [(others, None), (first, [others]), (first, None)]:
         predict = va.predict("score", calibrators, by="key", fallback=fallback)
         assert_frame_equal(result(named, predict, engine), expected)
-    assert list(own) == ["1"]
+    assert list(categories) == ["1"]
 
 
 @engines
