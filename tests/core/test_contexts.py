@@ -8,15 +8,13 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+from frames import MANY, MANY_BY_KEY, MANY_POOLED
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from support import ENGINES, FIT, SIX, draw, refused, result
 
 import polars_vennabers as va
 
-ROWS = draw(420_000)
-BY_KEY = pl.concat(ROWS.filter(key=key).select(FIT, key=pl.lit(key, pl.Int64)) for key in range(4))
-POOLED = ROWS.select(FIT)
 HOURS = [dt.datetime(2026, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 2)]
 NAMES = pl.Enum([*"3210"])
 BYTE_CODES = pl.Categorical(pl.Categories("byte codes", physical=pl.UInt8))
@@ -25,28 +23,30 @@ engines = pytest.mark.parametrize("engine", ENGINES)
 
 @engines
 def test_fit_sees_whole_groups(engine):
-    rows = ROWS.lazy()
-    assert_frame_equal(rows.select(FIT).collect(engine=engine), POOLED)
+    rows = MANY.lazy()
+    assert_frame_equal(rows.select(FIT).collect(engine=engine), MANY_POOLED)
     grouped = rows.group_by("key").agg(FIT).sort("key").select("calibrator", "key")
-    assert_frame_equal(grouped.collect(engine=engine), BY_KEY)
+    assert_frame_equal(grouped.collect(engine=engine), MANY_BY_KEY)
     counts = rows.with_columns(FIT).select(pl.col("calibrator").struct.field("n").unique())
-    assert counts.collect(engine=engine).item() == ROWS.height
+    assert counts.collect(engine=engine).item() == MANY.height
 
 
 @engines
 def test_all_routes_to_a_segments_calibrator_agree(engine):
     parts = [
-        ROWS.with_row_index().filter(key=key).select("index", p=va.predict("score", BY_KEY[key]))
+        MANY.with_row_index()
+        .filter(key=key)
+        .select("index", p=va.predict("score", MANY_BY_KEY[key]))
         for key in range(4)
     ]
     expected = pl.concat(parts).sort("index").drop("index").unnest("p")
-    joined = ROWS.lazy().join(BY_KEY.lazy(), on="key", how="left", maintain_order="left")
+    joined = MANY.lazy().join(MANY_BY_KEY.lazy(), on="key", how="left", maintain_order="left")
     for rows, predict in [
-        (ROWS, va.predict("score", BY_KEY, by="key")),
-        (ROWS, va.predict("score", BY_KEY, by="key").over("label")),
-        (ROWS, va.predict("score", BY_KEY, by="key", fallback=FIT)),
-        (ROWS, va.predict("score", FIT).over("key")),
-        (ROWS, va.predict("score", FIT.over("key"))),
+        (MANY, va.predict("score", MANY_BY_KEY, by="key")),
+        (MANY, va.predict("score", MANY_BY_KEY, by="key").over("label")),
+        (MANY, va.predict("score", MANY_BY_KEY, by="key", fallback=FIT)),
+        (MANY, va.predict("score", FIT).over("key")),
+        (MANY, va.predict("score", FIT.over("key"))),
         (joined, va.predict("score", "calibrator")),
     ]:
         assert_frame_equal(result(rows, predict, engine), expected, check_exact=True)
@@ -65,19 +65,21 @@ def test_many_joined_calibrators(order, engine):
 @engines
 def test_fit_and_predict_in_one_plan(engine):
     label = pl.when(pl.col("key") == 0).then("label")
-    found = result(ROWS, va.predict("score", va.fit("score", label)), engine)
-    assert_frame_equal(found, result(ROWS, va.predict("score", BY_KEY[0])))
+    found = result(MANY, va.predict("score", va.fit("score", label)), engine)
+    assert_frame_equal(found, result(MANY, va.predict("score", MANY_BY_KEY[0])))
 
 
 @engines
 def test_cross_prediction_in_one_plan(engine):
     scores = {key: pl.col("score") ** (key + 1) for key in range(4)}
     packed = (
-        ROWS.lazy().group_by("key").agg(FIT).select(folds=pl.struct("key", "calibrator").implode())
+        MANY.lazy().group_by("key").agg(FIT).select(folds=pl.struct("key", "calibrator").implode())
     )
-    rows = ROWS[:5000].lazy().join(packed, how="cross", maintain_order="left")
+    rows = MANY[:5000].lazy().join(packed, how="cross", maintain_order="left")
     found = result(rows, va.predict_cross(scores, "folds", fold="key"), engine)
-    assert_frame_equal(found, result(ROWS[:5000], va.predict_cross(scores, BY_KEY, fold="key")))
+    assert_frame_equal(
+        found, result(MANY[:5000], va.predict_cross(scores, MANY_BY_KEY, fold="key"))
+    )
     with refused('"3"'):
         result(
             rows,
@@ -88,7 +90,7 @@ def test_cross_prediction_in_one_plan(engine):
 
 @engines
 def test_rolling_windows(engine):
-    rows = ROWS[:50].with_row_index()
+    rows = MANY[:50].with_row_index()
     windows = (
         rows.lazy().rolling("index", period="10i", closed="left").agg(FIT).collect(engine=engine)
     )
@@ -102,8 +104,10 @@ def test_rolling_windows(engine):
 
 
 def test_scan_to_sink_streams(tmp_path):
-    ROWS.write_parquet(tmp_path / "in.parquet")
-    query = pl.scan_parquet(tmp_path / "in.parquet").select(p=va.predict("score", BY_KEY, by="key"))
+    MANY.write_parquet(tmp_path / "in.parquet")
+    query = pl.scan_parquet(tmp_path / "in.parquet").select(
+        p=va.predict("score", MANY_BY_KEY, by="key")
+    )
     query.unnest("p").sink_parquet(tmp_path / "out.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), query.collect().unnest("p"))
 
@@ -114,17 +118,17 @@ def test_results_arrive_before_the_source_ends():
     def batches(*_):
         for batch in range(300):
             read.append(batch)
-            yield ROWS[:20_000]
+            yield MANY[:20_000]
 
-    rows = register_io_source(batches, schema=ROWS.schema)
-    query = rows.select(va.predict("score", BY_KEY, by="key"))
+    rows = register_io_source(batches, schema=MANY.schema)
+    query = rows.select(va.predict("score", MANY_BY_KEY, by="key"))
     query.sink_batches(lambda _: seen.append(len(read)), chunk_size=20_000, engine="streaming")
     assert seen[0] < 150 < seen[-1]
 
 
 @engines
 def test_rows_share_the_bytes_of_a_joined_payload(engine):
-    joined = ROWS[:20_000].lazy().join(BY_KEY.lazy(), on="key").collect(engine=engine)
+    joined = MANY[:20_000].lazy().join(MANY_BY_KEY.lazy(), on="key").collect(engine=engine)
     payloads = joined["calibrator"].struct["payload"]
     held = payloads.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
     assert held < payloads.bin.size().cast(pl.Int64).sum() / 1000
@@ -134,10 +138,13 @@ def test_several_scores_and_one_score_for_many_calibrators():
     rows = SIX.with_columns(other=-pl.col("score"))
     both = rows.select(va.fit(pl.col("score", "other"), "label"))
     assert both.row(0) == (rows.select(FIT).item(), rows.select(va.fit("other", "label")).item())
-    assert rows.select(va.predict(pl.col("score", "other"), POOLED)).columns == ["score", "other"]
-    at_half = result(BY_KEY, va.predict(pl.lit(0.5), "calibrator"))
+    assert rows.select(va.predict(pl.col("score", "other"), MANY_POOLED)).columns == [
+        "score",
+        "other",
+    ]
+    at_half = result(MANY_BY_KEY, va.predict(pl.lit(0.5), "calibrator"))
     assert_frame_equal(
-        at_half, result(BY_KEY.with_columns(x=0.5), va.predict("x", BY_KEY, by="key"))
+        at_half, result(MANY_BY_KEY.with_columns(x=0.5), va.predict("x", MANY_BY_KEY, by="key"))
     )
 
 
@@ -172,11 +179,13 @@ KEYS = {
 @pytest.mark.parametrize("by", ["key", ["flag", "key"]])
 def test_keys_match_by_value(kind, by):
     known, asked = KEYS[kind]
-    calibrators = BY_KEY[:3].with_columns(key=known, flag=True)
+    calibrators = MANY_BY_KEY[:3].with_columns(key=known, flag=True)
     new = pl.DataFrame({"key": asked, "score": 0.5, "flag": True})
-    each = result(pl.concat([BY_KEY[:3, :1], POOLED]), va.predict(pl.lit(0.5), "calibrator")).rows()
+    each = result(
+        pl.concat([MANY_BY_KEY[:3, :1], MANY_POOLED]), va.predict(pl.lit(0.5), "calibrator")
+    ).rows()
     assert result(new, va.predict("score", calibrators, by=by)).rows() == [*each[:3], (None,) * 3]
-    assert result(new, va.predict("score", calibrators, by=by, fallback=POOLED)).rows() == each
+    assert result(new, va.predict("score", calibrators, by=by, fallback=MANY_POOLED)).rows() == each
 
 
 @engines
@@ -185,11 +194,14 @@ def test_keys_match_by_value(kind, by):
     "asked", [pl.String, pl.Categorical, BYTE_CODES, NAMES, pl.Enum([*"9876543210"])]
 )
 def test_text_keys_equal_integer_keys(known, asked, engine):
-    rows, calibrators = ROWS.with_columns(pl.when(pl.col("outcome") < 3).then("key")), BY_KEY[1:]
-    expected = result(rows, va.predict("score", calibrators, by="key", fallback=POOLED))
+    rows, calibrators = (
+        MANY.with_columns(pl.when(pl.col("outcome") < 3).then("key")),
+        MANY_BY_KEY[1:],
+    )
+    expected = result(rows, va.predict("score", calibrators, by="key", fallback=MANY_POOLED))
     text = pl.col("key").cast(pl.String)
     predict = va.predict(
-        "score", calibrators.with_columns(text.cast(known)), by="key", fallback=POOLED
+        "score", calibrators.with_columns(text.cast(known)), by="key", fallback=MANY_POOLED
     )
     named = rows.with_columns(text.cast(asked))
     assert_frame_equal(result(named, predict, engine), expected, check_exact=True)
@@ -207,11 +219,11 @@ def test_text_keys_equal_integer_keys(known, asked, engine):
 
 @pytest.mark.parametrize("known", [pl.Categorical, NAMES])
 def test_rows_whose_dtype_lacks_some_categories(known):
-    calibrators = BY_KEY.with_columns(pl.col("key").cast(pl.String).cast(known))
+    calibrators = MANY_BY_KEY.with_columns(pl.col("key").cast(pl.String).cast(known))
     predict, new = va.predict("score", calibrators, by="key"), pl.DataFrame({"score": [0.5] * 3})
     rows = new.with_columns(key=pl.Series(["3", None, "z"], dtype=pl.Enum(["z", "3"])))
     expected = result(
-        new.with_columns(key=pl.Series([3, None, 9])), va.predict("score", BY_KEY, by="key")
+        new.with_columns(key=pl.Series([3, None, 9])), va.predict("score", MANY_BY_KEY, by="key")
     )
     assert_frame_equal(result(rows, predict), expected)
     assert_frame_equal(result(rows.clear(), predict), expected.clear())
@@ -221,14 +233,14 @@ def test_rows_whose_dtype_lacks_some_categories(known):
 def test_long_text_keys():
     text = pl.lit("a key too long for its view ") + pl.col("key").cast(pl.String)
     found = result(
-        ROWS[:999].with_columns(key=text),
-        va.predict("score", BY_KEY.with_columns(key=text), by="key"),
+        MANY[:999].with_columns(key=text),
+        va.predict("score", MANY_BY_KEY.with_columns(key=text), by="key"),
     )
-    assert_frame_equal(found, result(ROWS[:999], va.predict("score", BY_KEY, by="key")))
+    assert_frame_equal(found, result(MANY[:999], va.predict("score", MANY_BY_KEY, by="key")))
 
 
 def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
-    rows = ROWS[:4000].with_columns(fold=pl.int_range(4000) % 2)
+    rows = MANY[:4000].with_columns(fold=pl.int_range(4000) % 2)
     calibrators = (
         rows.group_by("key", "fold").agg(FIT).filter((pl.col("key") != 1) | (pl.col("fold") == 0))
     )
@@ -257,8 +269,8 @@ def test_a_key_with_a_missing_or_null_fold_falls_back_whole():
 
 
 def test_masked_and_incomplete_fold_lists_fall_back():
-    folds, scores = BY_KEY[:2].rename({"key": "fold"}), {0: "score", 1: "score"}
-    fallback = BY_KEY[2:].with_columns(fold=pl.col("key") - 2)
+    folds, scores = MANY_BY_KEY[:2].rename({"key": "fold"}), {0: "score", 1: "score"}
+    fallback = MANY_BY_KEY[2:].with_columns(fold=pl.col("key") - 2)
     from_folds, from_fallback = (
         result(SIX, va.predict_cross(scores, frame)) for frame in (folds, fallback)
     )
@@ -281,10 +293,10 @@ def test_masked_and_incomplete_fold_lists_fall_back():
 )
 def test_fold_names(folds, names):
     named = va.predict_cross(
-        dict.fromkeys(names, "score"), BY_KEY[:2].with_columns(fold=pl.Series(folds))
+        dict.fromkeys(names, "score"), MANY_BY_KEY[:2].with_columns(fold=pl.Series(folds))
     )
     assert SIX.select(named).equals(
-        SIX.select(va.predict_cross({0: "score", 1: "score"}, BY_KEY[:2], fold="key"))
+        SIX.select(va.predict_cross({0: "score", 1: "score"}, MANY_BY_KEY[:2], fold="key"))
     )
 
 
@@ -292,8 +304,8 @@ def test_fold_names(folds, names):
 def test_a_pickled_query_runs_in_another_process(dtype, tmp_path):
     _other_codes = pl.Series([*"x2y"], dtype=pl.Categorical)
     key = pl.col("key").cast(pl.String).cast(dtype)
-    predict = va.predict("score", BY_KEY.with_columns(key), by="key")
-    query = ROWS[:20].with_columns(key).lazy().select(predict)
+    predict = va.predict("score", MANY_BY_KEY.with_columns(key), by="key")
+    query = MANY[:20].with_columns(key).lazy().select(predict)
     query.serialize(tmp_path / "query")
     script = (
         "import sys, polars as pl; print(pl.LazyFrame.deserialize(sys.argv[1]).collect().rows())"

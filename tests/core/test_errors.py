@@ -7,15 +7,15 @@ import sys
 
 import polars as pl
 import pytest
+from frames import FEW, FEW_BY_KEY
 from support import CLASSES, ENGINES, FIT, SIX, draw_pets, refused
 
 import polars_vennabers as va
 
 PETS = draw_pets(30)
-ROWS = SIX.with_columns(fold=pl.Series(["a", "b", "c"] * 2), key=pl.Series([1, 2] * 3))
-ONE, FOLDS, KEYED = ROWS.select(FIT), ROWS.group_by("fold").agg(FIT), ROWS.group_by("key").agg(FIT)
-REGRESSION = ROWS.select(va.fit_regression("score", "label"))
-PLATT = ROWS.select(va.fit_platt("score", "label"))
+ONE, FOLDS = FEW.select(FIT), FEW.group_by("fold").agg(FIT)
+REGRESSION = FEW.select(va.fit_regression("score", "label"))
+PLATT = FEW.select(va.fit_platt("score", "label"))
 MULTICLASS = PETS.select(va.fit_multiclass(CLASSES, "pet"))
 ABC = dict.fromkeys("abc", "score")
 
@@ -43,14 +43,14 @@ WHEN_BUILT = [
     (lambda: va.fit("score", "label", pooled=SIX.clear().select(FIT)), "`pooled` is null"),
     (lambda: va.fit_regression("x", "y", m=2, pooled=REGRESSION), "`pooled` gives the range"),
     (lambda: va.fit_multiclass(CLASSES, "pet", logits="yes"), "True or False"),
-    (lambda: va.predict("score", ROWS), "no calibrator among"),
+    (lambda: va.predict("score", FEW), "no calibrator among"),
     (lambda: va.predict("score", ONE.with_columns(b="calibrator")), "several calibrator columns"),
     (lambda: va.predict("score", ONE.clear()), "0 calibrators"),
-    (lambda: va.predict("score", KEYED), "2 calibrators.*`by=`"),
-    (lambda: va.predict("score", KEYED["calibrator"]), "2 calibrators"),
-    (lambda: va.predict("score", ONE, fallback=KEYED), "`fallback` has 2"),
-    (lambda: va.predict("score", KEYED, by="region"), "'region'"),
-    (lambda: va.predict("score", KEYED.with_columns(key=7), by="key"), 'duplicate key.*"7"'),
+    (lambda: va.predict("score", FEW_BY_KEY), "2 calibrators.*`by=`"),
+    (lambda: va.predict("score", FEW_BY_KEY["calibrator"]), "2 calibrators"),
+    (lambda: va.predict("score", ONE, fallback=FEW_BY_KEY), "`fallback` has 2"),
+    (lambda: va.predict("score", FEW_BY_KEY, by="region"), "'region'"),
+    (lambda: va.predict("score", FEW_BY_KEY.with_columns(key=7), by="key"), 'duplicate key.*"7"'),
     (lambda: va.predict("score", "calibrator", by="key"), "is a column"),
     (lambda: va.predict("score", ONE, loss="logloss"), "'log', 'brier'"),
     (lambda: va.predict("score", ONE, merge="minimax"), "`merge` does not apply"),
@@ -65,7 +65,7 @@ WHEN_BUILT = [
     (lambda: va.predict_cross({"a": "score", "b": "score"}, FOLDS), r'\["c"\] have no match'),
     (lambda: va.predict_cross(ABC, FOLDS, fallback=FOLDS[:2]), "have no match"),
     (lambda: va.predict_cross(ABC, pl.concat([FOLDS, FOLDS])), "`by=`"),
-    (lambda: va.predict_cross(ABC, KEYED), "`fold` names 'fold'"),
+    (lambda: va.predict_cross(ABC, FEW_BY_KEY), "`fold` names 'fold'"),
     (lambda: va.predict_cross(ABC, FOLDS.with_columns(fold=None)), "is null"),
     (lambda: va.reliability("p", "y", bins=10**9), "at most 10,000"),
     (lambda: va.corp("p", "y", bands="wide"), "'consistency', 'confidence'"),
@@ -151,14 +151,14 @@ def test_refused_when_built(build, message):
 @pytest.mark.parametrize(("expression", "message"), WHEN_PLANNED, ids=[m for _, m in WHEN_PLANNED])
 def test_refused_when_planned(expression, message):
     with refused(message):
-        ROWS.lazy().select(expression).collect_schema()
+        FEW.lazy().select(expression).collect_schema()
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(("expression", "message"), WHEN_RUN, ids=[m for _, m in WHEN_RUN])
 def test_refused_when_run(expression, message, engine):
     with refused(message):
-        ROWS.lazy().select(expression).collect(engine=engine)
+        FEW.lazy().select(expression).collect(engine=engine)
 
 
 NUMBERS = [
@@ -208,10 +208,10 @@ USES = [
     va.fit_multiclass({0: "score", 1: "key"}, "x"),
     va.brier_score(pl.col("score") / 6, "x", event=1, weight="x"),
     va.corp("x", "x", bands="confidence", resamples=3),
-    va.predict("x", ROWS.cast({"score": pl.Int64}).select(FIT), details=True),
+    va.predict("x", FEW.cast({"score": pl.Int64}).select(FIT), details=True),
     va.predict("score", "x"),
-    va.predict("score", KEYED.rename({"key": "x"}), by="x"),
-    va.predict_cross("x", KEYED.with_columns(fold=pl.col("key") - 1)),
+    va.predict("score", FEW_BY_KEY.rename({"key": "x"}), by="x"),
+    va.predict_cross("x", FEW_BY_KEY.with_columns(fold=pl.col("key") - 1)),
     va.predict_cross(ABC, "x"),
     va.steps("x"),
     va.most_likely("x"),
@@ -228,15 +228,15 @@ def without_panic(run):
 
 @pytest.mark.parametrize("x", COLUMNS, ids=lambda x: str(x.dtype))
 def test_no_dtype_or_shape_panics(x):
-    rows = ROWS.with_columns(x=x)
+    rows = FEW.with_columns(x=x)
     shapes = [rows, rows[:0], rows[3:], pl.concat(rows.iter_slices(1), rechunk=False)]
     if x.dtype != pl.Object:
-        shapes.append(ROWS.with_columns(x=x.clear(6)))
+        shapes.append(FEW.with_columns(x=x.clear(6)))
     for shape in shapes:
         for use in USES:
             without_panic(lambda: shape.select(use))  # noqa: B023
             without_panic(lambda: shape.group_by("key").agg(out=use))  # noqa: B023
-    calibrators = KEYED.with_columns(x=x[1:3])
+    calibrators = FEW_BY_KEY.with_columns(x=x[1:3])
     without_panic(lambda: rows.select(va.predict("score", calibrators, by="x")))
     without_panic(
         lambda: rows.select(va.predict_cross({0: "score", 1: "score"}, calibrators, fold="x"))

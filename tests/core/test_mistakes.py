@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import ROWS
 from polars.testing import assert_frame_equal
-from support import CLASSES, ENGINES, FIT, SIX, draw, draw_pets, refused, result, table
+from support import CLASSES, ENGINES, FIT, SIX, draw, refused, result, table
 
 import polars_vennabers as va
 
-ROWS = draw(3000).hstack(draw_pets(3000).drop("key"))
 SWAPPED = {"cat": "dog", "dog": "cat", "bird": "bird"}
 engines = pytest.mark.parametrize("engine", ENGINES)
 

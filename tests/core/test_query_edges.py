@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import BY_KEY, POOLED, ROWS
 from polars.testing import assert_frame_equal
 from support import CLASSES, ENGINES, FIT, SIX, draw, draw_pets, refused, result
 
 import polars_vennabers as va
 
-ROWS = draw(3000).with_columns(other=pl.col("score") / 2)
-BY_KEY, POOLED = ROWS.filter(pl.col("key") > 0).group_by("key").agg(FIT), ROWS.select(FIT)
 TEXT = pl.col("key").cast(pl.String)
 engines = pytest.mark.parametrize("engine", ENGINES)
 
