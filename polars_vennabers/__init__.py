@@ -16,6 +16,7 @@ from polars_vennabers._fitting._fit import (
     fit_platt,
     fit_regression,
 )
+from polars_vennabers._fitting._segments import fit_segments
 from polars_vennabers._fitting._streaming import fit_streaming
 from polars_vennabers._judging._compare import compare
 from polars_vennabers._judging._decisions import coverage, threshold
@@ -61,6 +62,7 @@ __all__ = [
     "fit_multiclass",
     "fit_platt",
     "fit_regression",
+    "fit_segments",
     "fit_streaming",
     "log_loss",
     "most_likely",

@@ -1,4 +1,4 @@
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict
 
 import polars as pl
 
@@ -18,6 +18,7 @@ class Kind:
     meaning: Meaning
     averages_bounds: bool
     has_steps: bool
+    can_pool: bool
 
 def result_values(results: pl.Series, classes: list[str] | None) -> tuple[list[str], bool]: ...
 def chosen_classes(all: list[str], chosen: list[str]) -> list[int]: ...
@@ -30,8 +31,24 @@ def frame_header(frame: pl.Series, wrapped: pl.Series | None, options: bytes) ->
 def wrap_frame(frame: pl.Series, options: bytes) -> pl.Series: ...
 def match_folds(given: list[str], folds: list[str], is_text: bool) -> list[int]: ...
 
-# Its start, lower and upper bound, intercept, slope, anchor, and whether it gives log odds.
-Line: TypeAlias = tuple[float, float, float, float, float, float, bool]
+class Line(TypedDict):
+    start: float
+    lower: float
+    upper: float
+    intercept: float
+    slope: float
+    anchor: float
+    is_log_odds: bool
+
+class Curve(TypedDict):
+    bits: int
+    lines: list[Line]
+
+class Exported(TypedDict):
+    source: int
+    row: int
+    multiplies_odds: bool
+    curves: list[Curve]
 
 class Export:
     def __init__(self, frames: list[bytes], options: bytes) -> None: ...
@@ -39,9 +56,7 @@ class Export:
     def predict(
         self, scores: list[float], bits: bytes, keys: tuple[object, ...]
     ) -> list[float] | None: ...
-    def models(
-        self, most: int
-    ) -> list[tuple[int, int, bool, list[tuple[int, list[Line]]]]] | None: ...
+    def calibrators(self, most: int) -> list[Exported] | None: ...
 
 class PassCounter:
     def __init__(self, plan: bytes, keys: list[pl.Series]) -> None: ...

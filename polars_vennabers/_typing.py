@@ -13,15 +13,15 @@ class Array(Protocol):
     def ndim(self) -> int: ...
 
 
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Column: TypeAlias = str | pl.Expr | pl.Series | Array
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[Any, Column]
 FoldScores: TypeAlias = Column | Mapping[Any, Scores]
 Calibrators: TypeAlias = pl.DataFrame | pl.LazyFrame | pl.Series | pl.Expr | str
 Fallbacks: TypeAlias = Calibrators | Sequence[Calibrators]
 Pooled: TypeAlias = pl.DataFrame | pl.Series
-ExportFallbacks: TypeAlias = pl.DataFrame | pl.Series | Sequence[pl.DataFrame | pl.Series]
+ExportFallbacks: TypeAlias = Frame | pl.Series | Sequence[Frame | pl.Series]
 Keys: TypeAlias = str | Sequence[str]
-Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Models: TypeAlias = Column | Sequence[Column] | Mapping[str, Scores]
 Bins: TypeAlias = int | Sequence[float]
 Label: TypeAlias = str | int | float | bool

@@ -26,7 +26,7 @@ static ALLOCATOR: PolarsAllocator = PolarsAllocator::new();
 
 pyo3::import_exception!(polars.exceptions, ComputeError);
 
-/// For what is wrong with an argument.
+/// Makes the exception for a bad argument.
 fn bad_argument(error: impl Into<PolarsError>) -> PyErr {
     match error.into() {
         PolarsError::SchemaMismatch(message) => PyTypeError::new_err(message.to_string()),
@@ -34,7 +34,7 @@ fn bad_argument(error: impl Into<PolarsError>) -> PyErr {
     }
 }
 
-/// For what is wrong with rows: the exception that Polars raises when an expression refuses them.
+/// Makes the exception that Polars raises when an expression refuses rows.
 fn bad_rows(error: PolarsError) -> PyErr {
     ComputeError::new_err(error.to_string())
 }
@@ -67,8 +67,40 @@ fn key<'a>(value: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
     })
 }
 
-type ModelLines = (usize, usize, bool, Vec<FoldLines>);
-type FoldLines = (u8, Vec<(f64, f64, f64, f64, f64, f64, bool)>);
+/// One calibrator of an export, which is in this `row` of this `source`.
+#[derive(IntoPyObject)]
+struct Exported {
+    source: usize,
+    row: usize,
+    multiplies_odds: bool,
+    /// The curves of each fold in turn.
+    curves: Vec<Curve>,
+}
+
+#[derive(IntoPyObject)]
+struct Curve {
+    /// The width of the floats that it was fitted on, or 0 for integers.
+    bits: u8,
+    lines: Vec<CurveLine>,
+}
+
+#[derive(IntoPyObject)]
+struct CurveLine {
+    start: f64,
+    lower: f64,
+    upper: f64,
+    intercept: f64,
+    slope: f64,
+    anchor: f64,
+    is_log_odds: bool,
+}
+
+impl From<Line> for CurveLine {
+    fn from(Line { span, intercept, slope, anchor, is_log_odds }: Line) -> Self {
+        let (start, lower, upper) = (span.from, span.lower, span.upper);
+        Self { start, lower, upper, intercept, slope, anchor, is_log_odds }
+    }
+}
 
 #[pymodule]
 mod _native {
@@ -88,6 +120,7 @@ mod _native {
         meaning: &'static str,
         averages_bounds: bool,
         has_steps: bool,
+        can_pool: bool,
     }
 
     impl From<Signature> for Kind {
@@ -107,13 +140,14 @@ mod _native {
                 },
                 averages_bounds: kind.result.folds == Folds::MeanBounds,
                 has_steps: kind.without_steps.is_none(),
+                can_pool: kind.fit_options.contains(&"pooled"),
             }
         }
     }
 
     #[pymethods]
     impl Kind {
-        /// From the dtype of a column of calibrators.
+        /// Reads the kind from the dtype of a column of calibrators.
         #[new]
         fn new(calibrators: PySeries) -> PyResult<Self> {
             Signature::of(&calibrators.0.field()).map(Self::from).map_err(bad_argument)
@@ -238,30 +272,24 @@ mod _native {
             self.0.predict(scores, &widths, &keys).map_err(bad_argument)
         }
 
-        /// Each model's level, its row in that level's frame, whether its folds multiply odds, and
-        /// the bits and lines of each curve of each fold. It gives nothing if there are more than `most` lines in all.
-        fn models(&self, most: usize) -> PyResult<Option<Vec<ModelLines>>> {
-            let values = |Line { span, intercept, slope, anchor, is_log_odds }| {
-                (span.from, span.lower, span.upper, intercept, slope, anchor, is_log_odds)
-            };
-            let (mut models, mut count) = (Vec::new(), 0);
-            for (level, row, model) in self.0.models() {
-                let mut folds = Vec::new();
-                for (width, lines) in model.iter().flat_map(export::curves) {
+        /// Lists the calibrators in the order that they are tried, unless they have more than
+        /// `most` lines in all.
+        fn calibrators(&self, most: usize) -> PyResult<Option<Vec<Exported>>> {
+            let (mut all, mut count) = (Vec::new(), 0);
+            for (source, row, folds) in self.0.calibrators() {
+                let mut curves = Vec::new();
+                for (width, lines) in folds.iter().flat_map(export::curves) {
                     count += lines.len();
                     if count > most {
                         return Ok(None);
                     }
-                    folds.push((width as u8, lines.into_iter().map(values).collect()));
+                    let lines = lines.into_iter().map(CurveLine::from).collect();
+                    curves.push(Curve { bits: width as u8, lines });
                 }
-                models.push((
-                    level,
-                    row,
-                    self.0.task(model).map_err(bad_argument)?.multiplies_odds(),
-                    folds,
-                ));
+                let multiplies_odds = self.0.task(folds).map_err(bad_argument)?.multiplies_odds();
+                all.push(Exported { source, row, multiplies_odds, curves });
             }
-            Ok(Some(models))
+            Ok(Some(all))
         }
     }
 

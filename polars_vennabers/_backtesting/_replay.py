@@ -1,6 +1,6 @@
 """The fits and predictions of a backtest, period by period."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from polars_vennabers import _native
 from polars_vennabers._backtesting import _arrivals
 from polars_vennabers._core import _messages
 from polars_vennabers._core._times import Duration, truncated
+from polars_vennabers._fitting._segments import LevelFit
 from polars_vennabers._predicting._predict import predict
 
 # These bound the memory of the counts that periods share.
@@ -18,7 +19,7 @@ _MAX_PERIODS = 1000
 
 
 class _Period(NamedTuple):
-    """Its own rows and its history, among the rows in order of time."""
+    """A period's rows and its history, among the rows in order of time."""
 
     number: int
     rows: slice
@@ -33,13 +34,10 @@ class Replay:
     window: Duration | None
     delay: Duration
     keys: dict[str, str]
-    score: pl.Expr
-    pooled: pl.Expr
-    of_segment: Callable[[pl.DataFrame], pl.Expr]
+    levels: LevelFit
     dtype: pl.Struct
     # The options of a plain binary fit on all earlier rows, which Rust can share between periods.
     growing: bytes | None
-    has_amounts: bool
 
     def run(self, rows: pl.Series) -> pl.Series:
         order = rows.struct["time"].arg_sort(nulls_last=True)
@@ -65,7 +63,8 @@ class Replay:
             is_zoned = isinstance(known.dtype, pl.Datetime) and known.dtype.time_zone
             deadlines = starts if is_zoned else starts.dt.replace_time_zone(None)
             histories = [period.history for period in periods]
-            _arrivals.check(rows, list(self.keys), histories, deadlines, counts, self.has_amounts)
+            has_amounts = self.levels.kind.meaning in ("outcome", "interval")
+            _arrivals.check(rows, list(self.keys), histories, deadlines, counts, has_amounts)
 
         most = size = max(1, min(_ROWS_TIMES_PERIODS // rows.height, _MAX_PERIODS))
         with _messages.progress("backtest", rows.height, " rows") as bar:
@@ -115,12 +114,12 @@ class Replay:
     def _in_turn(
         self, rows: pl.DataFrame, periods: list[_Period], deadlines: pl.Series
     ) -> Iterator[pl.Series]:
-        for at, own, earlier in periods:
+        for at, current, earlier in periods:
             history, deadline = rows[earlier], deadlines[at : at + 1]
             if "known" in history.columns:
                 history = history.filter(history["known"] < deadline)
             with _messages.naming(f"the period from {deadline.dt.to_string('%F %T').item()}"):
-                yield self._predict(history, rows[own])
+                yield self._predict(history, rows[current])
 
     def _together(
         self, rows: pl.DataFrame, periods: list[_Period]
@@ -142,25 +141,27 @@ class Replay:
             return None
 
         periods = periods[: len(fitted)]
-        numbers = (pl.repeat(own.number, len(rows[own.rows]), eager=True) for own in periods)
+        numbers = (
+            pl.repeat(period.number, len(rows[period.rows]), eager=True) for period in periods
+        )
         new = rows[periods[0].rows.start : periods[-1].rows.stop]
         if not fitted.count():
             return len(periods), [self._nulls(new.height)]
         by_period = fitted.to_frame().with_row_index("period", periods[0].number)
-        result = predict(self.score, by_period, by="period")
+        result = predict(self.levels.inputs["score"], by_period, by="period")
         return len(periods), new.with_columns(period=pl.concat(numbers)).select(
             result
         ).get_columns()
 
     def _predict(self, history: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
-        pooled = history.select(calibrator=self.pooled)
+        pooled = history.select(calibrator=self.levels.overall())
         if pooled["calibrator"].has_nulls():
             return self._nulls(rows.height)
         if not self.keys:
-            return rows.select(predict(self.score, pooled)).to_series()
-        own = self.of_segment(pooled).alias("calibrator")
-        segments = _messages.by_segment(history, self.keys, own)
-        result = predict(self.score, segments, by=list(self.keys), fallback=pooled)
+            return rows.select(predict(self.levels.inputs["score"], pooled)).to_series()
+        segment = self.levels.segment(pooled, []).alias("calibrator")
+        segments = _messages.by_segment(history, self.keys, segment)
+        result = predict(self.levels.inputs["score"], segments, by=list(self.keys), fallback=pooled)
         return rows.select(result).to_series()
 
     def _nulls(self, rows: int) -> pl.Series:

@@ -8,13 +8,13 @@ from polars_vennabers import _native
 from polars_vennabers._typing import Frame
 
 
+def is_calibrator(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Struct) and pl.Field("payload", pl.Binary) in dtype.fields
+
+
 def calibrator_column(argument: str, frame: pl.DataFrame) -> str:
     """Find the one calibrator column by its dtype."""
-    found = [
-        name
-        for name, dtype in frame.schema.items()
-        if isinstance(dtype, pl.Struct) and pl.Field("payload", pl.Binary) in dtype.fields
-    ]
+    found = [name for name, dtype in frame.schema.items() if is_calibrator(dtype)]
     if not found:
         raise TypeError(
             f"`{argument}` has no calibrator among its columns {frame.columns}; "
@@ -39,6 +39,15 @@ def as_frame(argument: str, calibrators: object) -> pl.DataFrame | None:
         f"`{argument}` is of type {type(calibrators).__name__}; "
         "give a DataFrame, Series, column name or expression of calibrators"
     )
+
+
+def collected(argument: str, calibrators: object) -> pl.DataFrame:
+    """Give calibrators as a DataFrame, for a function that needs their values now."""
+    if isinstance(calibrators, pl.LazyFrame):
+        return calibrators.collect()
+    if (frame := as_frame(argument, calibrators)) is None:
+        raise TypeError(f"`{argument}` is a column; give the DataFrame that holds it")
+    return frame
 
 
 def pack(

@@ -68,19 +68,23 @@ def check_free(
         raise ValueError(f"{owner} has the columns {taken}, as the result will; {fix}")
 
 
-class Labelled(NamedTuple):
-    """The inputs of a fit or diagnostic, and the roles of those after the label."""
-
-    columns: list[pl.Expr]
-    weights: list[str]
-
-
 def labelled(
-    score: pl.Expr, label: Column, weight: Column | None, count: Column | None, role: str = "label"
-) -> Labelled:
-    weights = {"weight": weight, "count": count}
-    given = {name: column(name, value) for name, value in weights.items() if value is not None}
-    return Labelled([score, column(role, label), *given.values()], list(given))
+    score: pl.Expr, label: Column, argument: str = "label", **optional: Column | None
+) -> dict[str, pl.Expr]:
+    """Give the inputs of a fit or diagnostic by role. `argument` is the label's, for messages."""
+    given = {role: column(role, value) for role, value in optional.items() if value is not None}
+    return {"score": score, "label": column(argument, label), **given}
+
+
+def keep_names(source: pl.LazyFrame, columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
+    """Refer to `columns` once they are evaluated, by the names that they came with.
+
+    Messages then speak of the user's columns.
+    """
+    return {
+        stored: pl.col(stored).alias(source.select(column).collect_schema().names()[0])
+        for stored, column in columns.items()
+    }
 
 
 class Packed(NamedTuple):

@@ -8,6 +8,8 @@ from typing import NoReturn
 import polars as pl
 from tqdm import tqdm
 
+from polars_vennabers._core._inputs import named
+
 
 @contextmanager
 def naming(place: str) -> Iterator[None]:
@@ -25,12 +27,12 @@ def is_interrupt(error: Exception) -> bool:
 def by_segment(rows: pl.DataFrame, keys: dict[str, str], aggregate: pl.Expr) -> pl.DataFrame:
     """Aggregate by the `keys`, each of which maps to its name in messages."""
     try:
-        return rows.group_by(*keys).agg(aggregate)
+        return rows.group_by(map(named, keys)).agg(aggregate)
     except pl.exceptions.ComputeError as error:
         if is_interrupt(error):
             raise
         # An aggregation cannot see its keys, so find the segment that it refuses.
-        for key, segment in rows.group_by(*keys, maintain_order=True):
+        for key, segment in rows.group_by(map(named, keys), maintain_order=True):
             with naming(f"the key {dict(zip(keys.values(), key, strict=True))}"):
                 segment.select(aggregate)
         raise

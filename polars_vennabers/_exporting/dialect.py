@@ -76,7 +76,9 @@ class Spelling:
             else f"TYPEOF({column})"
         )
         tests = [
-            f"{name} LIKE '{own}'" for family in families for own in _TYPES[family][self.dialect]
+            f"{name} LIKE '{pattern}'"
+            for family in families
+            for pattern in _TYPES[family][self.dialect]
         ]
         return " OR ".join(tests) or "FALSE"
 

@@ -1,4 +1,4 @@
-"""Calibrators and their fallbacks, resolved in Rust as `predict` resolves them."""
+"""A deployment outside Polars, for `scorer` and `to_sql`."""
 
 import pickle
 from dataclasses import dataclass
@@ -9,16 +9,17 @@ import polars as pl
 
 from polars_vennabers import _native
 from polars_vennabers._core import _frames, _options
-from polars_vennabers._predicting import _sources
-from polars_vennabers._typing import Loss, Merge
+from polars_vennabers._predicting._deployment import Deployment
+from polars_vennabers._typing import Keys, Loss, Merge
 
 
 @dataclass(frozen=True)
-class Resolved:
-    """It pickles without Polars, which a forked child cannot run."""
+class Export:
+    """A deployment as bytes. It pickles without Polars, which a forked child cannot run."""
 
     frames: list[bytes]
     options: bytes
+    keys: list[str]
     classes: list[str]
     columns: int
     fields: list[str]
@@ -48,27 +49,38 @@ class Resolved:
         return [values[at] for at in _native.match_folds(names, self.folds, self.has_text_folds)]
 
 
-def resolve(
+def export(
     calibrators: object,
+    by: Keys | None,
     fallback: object,
-    by: list[str],
     fold: str,
     loss: Loss | None,
     merge: Merge | None,
-) -> tuple[Resolved, list[list[pl.Series]]]:
-    """Give them resolved, and the key columns of each frame."""
-    sources = _sources.listed("calibrators", calibrators, fallback, by)
-    frames = [_frame(source) for source in sources]
-    main = frames[0]
+) -> tuple[Export, list[list[pl.Series]]]:
+    """Give the export, and the key columns of each of its sources."""
+    main = _frames.collected("calibrators", calibrators)
     kind = _native.Kind(main[_frames.calibrator_column("calibrators", main)])
-    is_cross = fold in main.columns and fold not in by and main[fold].n_unique() > 1
-    folds = fold if is_cross else None
-    resolved = Resolved(
+    is_cross = fold in main.columns and fold not in _options.keys(by) and main[fold].n_unique() > 1
+    if isinstance(fallback, list | tuple):
+        fallback = [_frames.collected(f"fallback[{at}]", item) for at, item in enumerate(fallback)]
+    elif fallback is not None:
+        fallback = _frames.collected("fallback", fallback)
+    deployment = Deployment(
+        "calibrators",
+        main,
+        by=by,
+        fallback=fallback,
+        fold=fold if is_cross else None,
+        loss=loss,
+        merge=merge,
+    )
+    frames = [(s, _frames.collected(s.argument, s.value)) for s in deployment.sources]
+    exported = Export(
         frames=[
-            _native.frame_bytes(source.pack(frame, folds))
-            for source, frame in zip(sources, frames, strict=True)
+            _native.frame_bytes(source.pack(frame, deployment.fold)) for source, frame in frames
         ],
-        options=pickle.dumps(_sources.options(sources, folds, loss=loss, merge=merge)),
+        options=pickle.dumps(deployment.options()),
+        keys=deployment.keys,
         classes=kind.classes,
         columns=kind.columns,
         fields=kind.classes if kind.meaning == "classes" else kind.fields,
@@ -77,18 +89,10 @@ def resolve(
         has_text_folds=is_cross and main[fold].dtype in (pl.String, pl.Enum, pl.Categorical),
     )
     # Whatever `predict` would refuse is refused now.
-    _ = resolved.native
-    if narrow := [key for key in by if main[key].dtype in (pl.Float16, pl.Float32)]:
+    _ = exported.native
+    keys = [[frame[key] for key in source.keys] for source, frame in frames]
+    if narrow := [key.name for key in keys[0] if key.dtype in (pl.Float16, pl.Float32)]:
         raise TypeError(
             f"the keys {narrow} are narrow floats, which others miss; cast them to String"
         )
-    keys = [[frame[key] for key in own.keys] for own, frame in zip(sources, frames, strict=True)]
-    return resolved, keys
-
-
-def _frame(source: _sources.Source) -> pl.DataFrame:
-    if isinstance(source.value, pl.LazyFrame):
-        raise TypeError(f"`{source.argument}` is a LazyFrame; collect it")
-    if isinstance(source.value, pl.Expr):
-        raise TypeError(f"`{source.argument}` is a column; give the DataFrame that holds it")
-    return source.value
+    return exported, keys

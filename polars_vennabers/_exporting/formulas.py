@@ -30,7 +30,7 @@ class Fold(NamedTuple):
 def _rounded(sql: "Spelling", score: str, bits: str) -> str:
     """Round to Float32, and from there to Float16, on engines that have neither."""
     for most, digits, exponent in [(32, 24, 127), (16, 11, 15)]:
-        if bits in (sql.constant(float(own)) for own in (64, 32) if own > most):
+        if bits in (sql.constant(float(width)) for width in (64, 32) if width > most):
             break
         # Veltkamp's splitting keeps so many digits. Below the least normal float, steps are even.
         least, overflow = 2.0 ** (1 - exponent), sql.constant(2.0**exponent * (2 - 2.0**-digits))
@@ -77,10 +77,10 @@ def merged(
     if stretches:
         # A factor of the odds is no estimate.
         reach = [
-            own
+            value
             if fold.step["is_odds"] == sql.constant(0.0)
-            else f"CASE WHEN {fold.step['is_odds']} = 1 THEN {fold.step['lower']} ELSE {own} END"
-            for fold, own in zip(folds, values, strict=True)
+            else f"CASE WHEN {fold.step['is_odds']} = 1 THEN {fold.step['lower']} ELSE {value} END"
+            for fold, value in zip(folds, values, strict=True)
         ]
         lowers = [f"{sql.least}({a}, {b})" for a, b in zip(lowers, reach, strict=True)]
         uppers = [f"{sql.greatest}({a}, {b})" for a, b in zip(uppers, reach, strict=True)]

@@ -1,4 +1,4 @@
-"""From a Python key to the value that Polars stores for it, by which Rust finds its model."""
+"""From a Python key to the value that Polars stores for it, by which Rust finds its calibrator."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
@@ -31,7 +31,7 @@ class KeyColumn:
         dtype = typed[0].dtype
         dtype = pl.String() if isinstance(dtype, pl.Enum | pl.Categorical) else dtype
         is_fine = dtype == pl.Time or getattr(dtype, "time_unit", None) == "ns"
-        has_nanoseconds = is_fine and any((own.to_physical() % 1000 != 0).any() for own in typed)
+        has_nanoseconds = is_fine and any((key.to_physical() % 1000 != 0).any() for key in typed)
         return cls(columns[0].name, dtype, has_nanoseconds)
 
     @property

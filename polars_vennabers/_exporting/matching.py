@@ -24,30 +24,32 @@ def match(sql: "Spelling", table: str, at: int, name: str, values: Sequence[obje
     checks = _checks(sql, name, column, [value for value in values if value is not None])
     columns = {f"key{at}": ["NULL" if value is None else sql.key(value) for value in values]}
 
-    own = column
+    given = column
     if isinstance(some, str):
         # A cast drops the padding of CHAR(n), which keys have if they were read from there.
         if sql.dialect == "postgres" and any(str(value).endswith(" ") for value in values):
-            own = f"CASE WHEN {column} IS NOT NULL THEN CONCAT({column}) END"
-        own, known = (
-            sql.exact_text(own),
+            given = f"CASE WHEN {column} IS NOT NULL THEN CONCAT({column}) END"
+        given, known = (
+            sql.exact_text(given),
             sql.exact_text(known) if sql.dialect != "sqlite" else known,
         )
     elif isinstance(some, date) and sql.dialect == "sqlite":
         # Dates are text there, and often written with a time.
-        own = f"CASE WHEN TIME({column}) = '00:00:00' THEN DATE({column}) ELSE {column} END"
+        given = f"CASE WHEN TIME({column}) = '00:00:00' THEN DATE({column}) ELSE {column} END"
     elif sql.dialect == "sqlite":
         # A column without a type keeps a number that was imported as text.
-        own = f"CASE WHEN {sql.is_number(column)} THEN CAST({column} AS NUMERIC) ELSE {column} END"
+        given = (
+            f"CASE WHEN {sql.is_number(column)} THEN CAST({column} AS NUMERIC) ELSE {column} END"
+        )
 
     if None not in values:
-        return Match(columns, [f"{known} = {own}"], checks)
+        return Match(columns, [f"{known} = {given}"], checks)
     if sql.dialect != "postgres":
         same = "IS" if sql.dialect == "sqlite" else "IS NOT DISTINCT FROM"
-        return Match(columns, [f"{known} {same} {own}"], checks)
+        return Match(columns, [f"{known} {same} {given}"], checks)
     # PostgreSQL can hash only plain equality.
     columns[f"null{at}"] = [sql.key(value is None) for value in values]
-    tests = [f"COALESCE({known}, {sql.key(some)}) = COALESCE({own}, {sql.key(some)})"]
+    tests = [f"COALESCE({known}, {sql.key(some)}) = COALESCE({given}, {sql.key(some)})"]
     return Match(columns, [*tests, f"{table}.null{at} = ({column} IS NULL)"], checks)
 
 

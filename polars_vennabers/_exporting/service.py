@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections import namedtuple
 from decimal import Decimal
 from functools import cache
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import polars as pl
 
 from polars_vennabers._core import _options
-from polars_vennabers._exporting.export import Resolved, resolve
+from polars_vennabers._exporting.export import Export, export
 from polars_vennabers._exporting.keys import KeyColumn
-from polars_vennabers._typing import ExportFallbacks, Keys, Loss, Merge
+from polars_vennabers._typing import ExportFallbacks, Frame, Keys, Loss, Merge
 
 _new_tuple = tuple.__new__
 _DOUBLE = bytes([64])
 
 
 def scorer(
-    calibrators: pl.DataFrame | pl.Series,
+    calibrators: Frame | pl.Series,
     *,
     by: Keys | None = None,
     fallback: ExportFallbacks | None = None,
@@ -47,10 +48,9 @@ def scorer(
     >>> va.scorer(held_out.select(va.fit("score", "label")))(0.9)
     Result(lower=0.666..., upper=1.0, probability=0.87...)
     """
-    names = _options.keys(by)
-    resolved, keys = resolve(calibrators, fallback, names, fold, loss, merge)
-    columns = [[own for level in keys for own in level if own.name == name] for name in names]
-    return Scorer(resolved, list(map(KeyColumn.of, columns)))
+    exported, keys = export(calibrators, by, fallback, fold, loss, merge)
+    columns = [[key for key in chain(*keys) if key.name == name] for name in exported.keys]
+    return Scorer(exported, list(map(KeyColumn.of, columns)))
 
 
 class Scorer:
@@ -62,16 +62,16 @@ class Scorer:
         The names of a result's values. For multiclass, they are the classes.
     """
 
-    def __init__(self, source: Resolved, keys: list[KeyColumn]) -> None:
-        self.fields = tuple(source.fields)
-        self._source, self._keys, self._predict = source, keys, source.native.predict
+    def __init__(self, exported: Export, keys: list[KeyColumn]) -> None:
+        self.fields = tuple(exported.fields)
+        self._export, self._keys, self._predict = exported, keys, exported.native.predict
         self._plain_types = tuple(key.plain_type for key in keys)
-        self._is_single = not source.folds and source.columns == 1
+        self._is_single = not exported.folds and exported.columns == 1
         self._result = _result_type(self.fields)
-        self._lists_classes = source.meaning == "labels"
+        self._lists_classes = exported.meaning == "labels"
 
-    def __reduce__(self) -> tuple[type[Scorer], tuple[Resolved, list[KeyColumn]]]:
-        return Scorer, (self._source, self._keys)
+    def __reduce__(self) -> tuple[type[Scorer], tuple[Export, list[KeyColumn]]]:
+        return Scorer, (self._export, self._keys)
 
     def __call__(self, score: Any, /, *keys: Any) -> Any:
         """Give a named tuple with the very numbers of `predict`, or None where that gives null.
@@ -83,7 +83,7 @@ class Scorer:
             the fit. For two quantiles, `(low, high)`. With folds, a mapping from fold to one of
             those.
         *keys
-            The row's value of each column in `by`.
+            The row's value of each column in `by`, or of each key of a frame of segments.
         """
         if (keys and tuple(map(type, keys))) != self._plain_types:
             keys = self._stored(keys)
@@ -97,7 +97,7 @@ class Scorer:
             scores = [float(item) for item in given]
         found = self._predict(scores, bits, keys)
         if found and self._lists_classes:
-            labels = [self._source.classes[int(place) - 1] for place in found if place]
+            labels = [self._export.classes[int(place) - 1] for place in found if place]
             return self._result(labels or None)
         return found and _new_tuple(self._result, found)
 
@@ -108,17 +108,17 @@ class Scorer:
         return tuple(map(KeyColumn.stored, self._keys, keys))
 
     def _listed(self, score: Any) -> list[Any]:
-        folds = self._source.by_fold(score) if self._source.folds and score is not None else [score]
-        if self._source.columns == 1 or score is None:
+        folds = self._export.by_fold(score) if self._export.folds and score is not None else [score]
+        if self._export.columns == 1 or score is None:
             return folds
-        if not self._source.classes:
+        if not self._export.classes:
             if hasattr(score, "keys") or not hasattr(score, "__len__") or len(score) != 2:
                 raise ValueError(f"`score` is {score!r}; give the two quantiles, `(low, high)`")
             return list(score)
         return [item for fold in folds for item in self._by_class(fold)]
 
     def _by_class(self, scores: Any) -> list[Any]:
-        classes = self._source.classes
+        classes = self._export.classes
         if scores is None:
             return [None]
         if hasattr(scores, "keys"):

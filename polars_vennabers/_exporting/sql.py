@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -12,8 +13,8 @@ import polars as pl
 from polars_vennabers import _native
 from polars_vennabers._core import _inputs, _options
 from polars_vennabers._exporting import formulas, matching, search
-from polars_vennabers._exporting.export import Resolved, resolve
-from polars_vennabers._typing import Dialect, ExportFallbacks, Keys, Loss, Merge
+from polars_vennabers._exporting.export import Export, export
+from polars_vennabers._typing import Dialect, ExportFallbacks, Frame, Keys, Loss, Merge
 
 if TYPE_CHECKING:
     from polars_vennabers._exporting.dialect import Spelling
@@ -23,7 +24,7 @@ _MAX_SQLITE_JOINS = 63
 
 
 def to_sql(
-    calibrators: pl.DataFrame | pl.Series,
+    calibrators: Frame | pl.Series,
     table: str | Sequence[str],
     score: str | tuple[str, str] | Mapping[Any, str],
     *,
@@ -75,13 +76,13 @@ def to_sql(
 
     dialect = "postgres" if str(dialect) == "postgresql" else dialect
     sql = Spelling(_options.choice("dialect", dialect, Dialect))
-    source, keys = resolve(calibrators, fallback, _options.keys(by), fold, loss, merge)
-    if source.classes:
+    exported, keys = export(calibrators, by, fallback, fold, loss, merge)
+    if exported.classes:
         raise TypeError(
             "`to_sql` takes no multiclass calibrator or label set; use `predict`, `scorer` or Spark"
         )
-    columns: list[Any] = source.by_fold(score) if source.folds else [score]
-    if source.columns == 2:
+    columns: list[Any] = exported.by_fold(score) if exported.folds else [score]
+    if exported.columns == 2:
         if isinstance(score, str) or not isinstance(score, Sequence) or len(score) != 2:
             raise TypeError(f"`score` is {score!r}; give the quantiles' columns, `(low, high)`")
         columns = list(score)
@@ -92,14 +93,14 @@ def to_sql(
         )
     if not isinstance(prefix, str):
         raise TypeError(f"`prefix` is {prefix!r}; give text")
-    names = [prefix + field for field in source.fields]
-    read = [name.lower() for name in [*columns, *(key.name for key in keys[0])]]
+    names = [prefix + field for field in exported.fields]
+    read = [name.lower() for name in [*columns, *exported.keys]]
     _inputs.check_free("`table`", read, [name.lower() for name in names], "pass a `prefix`")
     parts = [table] if isinstance(table, str) else table
     if not (isinstance(parts, Sequence) and parts and all(isinstance(part, str) for part in parts)):
         raise TypeError("`table` is no name; give that of a table or view in the database")
 
-    query = _Query(sql, source, keys)
+    query = _Query(sql, exported, keys)
     fields = query.fields(columns, list(map(sql.name, names)))
     if sql.dialect == "sqlite" and len(query.joins) > _MAX_SQLITE_JOINS:
         raise ValueError(
@@ -119,47 +120,53 @@ def to_sql(
 class _Query:
     """The tables and joins that lead from a row `t` to its step in each fold."""
 
-    def __init__(self, sql: Spelling, source: Resolved, keys: list[list[pl.Series]]) -> None:
-        self.sql, self.source, self.keys = sql, source, keys
+    def __init__(self, sql: Spelling, exported: Export, keys: list[list[pl.Series]]) -> None:
+        self.sql, self.exported, self.keys = sql, exported, keys
         self.tables: list[str] = []
         self.joins: list[str] = []
         self.checks: list[str] = []
 
     def fields(self, columns: list[str], names: list[str]) -> list[str]:
-        sql, source = self.sql, self.source
-        if (models := source.native.models(MAX_STEPS)) is None:
+        sql, exported = self.sql, self.exported
+        if (calibrators := exported.native.calibrators(MAX_STEPS)) is None:
             raise ValueError(
                 f"the calibrators have more than {MAX_STEPS:,} steps in all; round the scores "
                 "to three or four digits, in the fit and in the table, or export fewer keys"
             )
-        if not models:
+        if not calibrators:
             raise ValueError("there is no calibrator that is not null; fit on more rows")
-        model = self._model([(level, row) for level, row, *_ in models])
+        number = self._find(calibrators)
 
         # Each curve is looked up on its own, and a fold may have several.
-        curves = len(models[0][-1]) // len(columns)
+        per_column = len(calibrators[0]["curves"]) // len(columns)
         folds = []
-        for at, name in enumerate(name for name in columns for _ in range(curves)):
-            column, own = f"t.{sql.name(name)}", [(*each[at], odds) for *_, odds, each in models]
-            if any(bits == 64 for bits, *_ in own):
+        for at, name in enumerate(name for name in columns for _ in range(per_column)):
+            column = f"t.{sql.name(name)}"
+            if any(calibrator["curves"][at]["bits"] == 64 for calibrator in calibrators):
                 problem = (
                     f"column {name} is a 32-bit float, but the calibrator was fitted on Float64"
                 )
                 self.checks.append(
                     sql.refuse(sql.has_type(column, "Float32"), f"{problem}; fit on Float32 scores")
                 )
-            root = f"CASE WHEN {sql.is_number(column)} THEN {model} END"
-            folds.append(self._fold(f"f{at}", sql.score(column), root, [_steps(*x) for x in own]))
+            root = f"CASE WHEN {sql.is_number(column)} THEN {number} END"
+            steps = [_steps(each["curves"][at], each["multiplies_odds"]) for each in calibrators]
+            folds.append(self._fold(f"f{at}", sql.score(column), root, steps))
         self._refuse_clashes(names)
 
-        tables = [lines for *_, odds, each in models if not odds for _, lines in each]
-        is_log_odds = any(lines[0][-1] for lines in tables)
+        tables = [
+            curve["lines"]
+            for each in calibrators
+            if not each["multiplies_odds"]
+            for curve in each["curves"]
+        ]
+        is_log_odds = any(lines[0]["is_log_odds"] for lines in tables)
         values = [formulas.value(sql, fold, is_log_odds) for fold in folds]
-        if source.meaning == "interval":
+        if exported.meaning == "interval":
             results = formulas.in_order(sql, values)
         else:
             stretches = len(names) > 1 and any(map(_leaves_bounds, tables))
-            results = formulas.merged(sql, source.averages_bounds, folds, values, stretches)
+            results = formulas.merged(sql, exported.averages_bounds, folds, values, stretches)
 
         missing = " OR ".join(f"f{at}.id IS NULL" for at in range(len(folds)))
         nans = [(sql.is_nan(fold.score), fold.score) for fold in folds]
@@ -179,19 +186,21 @@ class _Query:
         self.joins.append(f"CROSS JOIN (SELECT {row}) AS pass_a_prefix_to_to_sql")
         self.checks += [f"{name} = 0" for name in names]
 
-    def _model(self, places: list[tuple[int, int]]) -> str:
-        """Join the keys, and give the number of each row's model, from each one's level and row."""
+    def _find(self, calibrators: list[_native.Exported]) -> str:
+        """Join the keys, and give the number of each row's calibrator."""
         tried = []
-        for level, columns in enumerate(self.keys):
-            rows = {number: row for number, (own, row) in enumerate(places) if own == level}
+        for source, columns in enumerate(self.keys):
+            rows = {
+                at: each["row"] for at, each in enumerate(calibrators) if each["source"] == source
+            }
             if rows and not columns:
                 tried.append(str(min(rows)))
                 break
             if rows:
-                tried.append(self._level(f"k{level}", columns, rows))
+                tried.append(self._join_keys(f"k{source}", columns, rows))
         return tried[0] if len(tried) == 1 else f"COALESCE({', '.join(tried)})"
 
-    def _level(self, name: str, keys: list[pl.Series], rows: dict[int, int]) -> str:
+    def _join_keys(self, name: str, keys: list[pl.Series], rows: dict[int, int]) -> str:
         columns, tests = {"id": list(map(str, rows))}, []
         for at, key in enumerate(keys):
             found = matching.match(self.sql, name, at, key.name, key[list(rows.values())].to_list())
@@ -203,16 +212,16 @@ class _Query:
         return f"{name}.id"
 
     def _fold(
-        self, name: str, score: str, node: str, models: list[dict[search.Edge, formulas.Step]]
+        self, name: str, score: str, node: str, curves: list[dict[search.Edge, formulas.Step]]
     ) -> formulas.Fold:
         sql = self.sql
-        for depth, nodes in enumerate(search.levels([list(steps) for steps in models])):
+        for depth, nodes in enumerate(search.levels([list(steps) for steps in curves])):
             level = f"{name}_{depth}"
             table, child = search.level(sql, level, nodes, score)
             self._join(level, table, f"{level}.id = {node}")
             node = child
 
-        steps = [step for own in models for step in own.values()]
+        steps = [step for curve in curves for step in curve.values()]
         columns: dict[str, Sequence[float]] = {"id": range(len(steps))}
         step = {}
         for field, values in zip(formulas.Step._fields, zip(*steps, strict=True), strict=True):
@@ -226,22 +235,30 @@ class _Query:
         return formulas.Fold(score, step)
 
 
-def _steps(bits: int, lines: list[_native.Line], is_odds: bool) -> dict[search.Edge, formulas.Step]:
+def _steps(curve: _native.Curve, is_odds: bool) -> dict[search.Edge, formulas.Step]:
     """List a fold's steps by where they start."""
     # The open end of an interval is infinite, but level.
-    if not all(math.isfinite(number) for line in lines if line[4] for number in line[3:5]):
+    sloped = [line for line in curve["lines"] if line["slope"]]
+    if not all(
+        math.isfinite(line["intercept"]) and math.isfinite(line["slope"]) for line in sloped
+    ):
         raise ValueError("scores differ by less than 1e-308; fit on their logarithms")
-    # Of the lines that start at one score, only the last has any. Integers are not rounded.
+    # Integers are not rounded. Of the lines that start at one score, only the last has any scores.
+    shared = float(curve["bits"] or 64), float(is_odds)
+    numbers = itemgetter("lower", "upper", "intercept", "slope", "anchor")
     return {
-        search.Edge.of(first): formulas.Step._make([*numbers, float(bits or 64), float(is_odds)])
-        for first, *numbers, _ in lines
+        search.Edge.of(line["start"]): formulas.Step._make(numbers(line) + shared)
+        for line in curve["lines"]
     }
 
 
 def _leaves_bounds(lines: list[_native.Line]) -> bool:
-    """Tell whether the estimate ever does, as that of a segment may."""
-    for (first, lower, upper, intercept, slope, *_), (end, *_) in pairwise([*lines, lines[-1]]):
-        scores = (first, math.nextafter(end, -math.inf)) if slope else (0,)
-        if not all(lower <= intercept + slope * score <= upper for score in scores):
+    """Tell whether the estimate ever leaves its bounds, as that of a segment may."""
+    for line, after in pairwise([*lines, lines[-1]]):
+        scores = (
+            (line["start"], math.nextafter(after["start"], -math.inf)) if line["slope"] else (0,)
+        )
+        values = (line["intercept"] + line["slope"] * score for score in scores)
+        if not all(line["lower"] <= value <= line["upper"] for value in values):
             return True
     return False

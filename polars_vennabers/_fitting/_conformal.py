@@ -62,7 +62,7 @@ def fit_interval(
     """
     return _fit.aggregate(
         "interval",
-        _inputs.labelled(_inputs.scores("score", score).expr, outcome, None, count, "outcome"),
+        _inputs.labelled(_inputs.scores("score", score).expr, outcome, "outcome", count=count),
         min_samples,
         coverage=_options.fraction("coverage", coverage),
         side=_options.choice("side", side, Side),
@@ -117,7 +117,7 @@ def fit_label_set(
         _options.fraction("class_coverage", class_coverage)
     return _fit.aggregate(
         "label_set",
-        _inputs.labelled(_inputs.scores("scores", scores).expr, label, None, count),
+        _inputs.labelled(_inputs.scores("scores", scores).expr, label, count=count),
         min_samples,
         classes=classes,
         logits=_options.flag("logits", logits),

@@ -75,7 +75,7 @@ def fit(
     >>> calibrator["n"], calibrator["events"]
     (4, 2)
     """
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight=weight, count=count)
     return aggregate(
         "binary",
         inputs,
@@ -109,14 +109,15 @@ def fit_multiclass(
     ----------
     scores
         A struct or list of columns named by class, a mapping from class to column, or an Array
-        or List column with `classes`. Rows need not sum to 1.
+        or List column. Rows need not sum to 1.
     label
         Each row's class, matched by name.
     method
         `"ovo"` calibrates each pair of at most 1,000 classes and couples the pairs; its scores
         must be finite and not negative. `"ovr"` calibrates each class against the rest.
     classes
-        The class at each position of an Array or List.
+        The class at each position of an Array or List. An Array needs none if the labels are
+        integers that give the position, from 0.
     logits
         The scores are a network's outputs before the softmax, here and in `predict`.
     weight, count, pooled, pooled_by, min_samples, check_direction
@@ -134,7 +135,9 @@ def fit_multiclass(
     >>> rows.select(fit).item()["counts"]
     {'cat': 1, 'dog': 1, 'fish': 0}
     """
-    inputs = _inputs.labelled(_inputs.scores("scores", scores).expr, label, weight, count)
+    inputs = _inputs.labelled(
+        _inputs.scores("scores", scores).expr, label, weight=weight, count=count
+    )
     logits = _options.flag("logits", logits)
     kind = _options.choice("method", method, Method)
     return aggregate(
@@ -211,7 +214,9 @@ def fit_regression(
         raise ValueError(
             "`pooled` gives the range; pass `m`, `epsilon` or `bounds` to its fit alone"
         )
-    inputs = _inputs.labelled(_inputs.column("score", score), outcome, weight, count, "outcome")
+    inputs = _inputs.labelled(
+        _inputs.column("score", score), outcome, "outcome", weight=weight, count=count
+    )
     range_rule = _options.range_rule(m, epsilon, bounds)
     return aggregate(
         "regression",
@@ -253,7 +258,7 @@ def fit_isotonic(
     >>> rows.select(va.predict("score", fit)).unnest("score")["probability"].to_list()
     [0.0, 0.5, 0.5, 1.0]
     """
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight=weight, count=count)
     return aggregate(
         "isotonic",
         inputs,
@@ -289,13 +294,13 @@ def fit_platt(
     >>> round(rows.select(va.fit_platt("score", "label")).item()["slope"], 4)
     1.0986
     """
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight=weight, count=count)
     return aggregate("platt", inputs, min_samples, event=event)
 
 
 def options(
     kind: str,
-    weights: list[str],
+    roles: list[str],
     min_samples: int,
     *,
     event: Label | None = None,
@@ -305,9 +310,9 @@ def options(
     descending: bool = False,
     check_direction: bool = False,
     exact_bounds: bool | None = None,
-    **own: object,
+    **particular: object,
 ) -> dict[str, object]:
-    """Check a fit's options, and spell them as Rust reads them. `own` are the kind's."""
+    """Check a fit's options, and spell them as Rust reads them. `particular` are the kind's."""
     parent_keys = _options.keys(pooled_by, "pooled_by")
     flags = {"descending": descending, "check_direction": check_direction}
     if exact_bounds is not None:
@@ -317,16 +322,15 @@ def options(
         "min_samples": _options.integer("min_samples", min_samples),
         "event": _options.event(event),
         "classes": _options.classes(classes),
-        "weights": weights,
+        "roles": roles + ["key"] * len(parent_keys),
         "pooled": _frames.pooled_bytes(pooled, parent_keys),
-        "pooled_by": len(parent_keys),
-        "fit": own | {name: _options.flag(name, value) for name, value in flags.items()},
+        "fit": particular | {name: _options.flag(name, value) for name, value in flags.items()},
     }
 
 
-def aggregate(kind: str, inputs: _inputs.Labelled, min_samples: int, **given: Any) -> pl.Expr:
+def aggregate(kind: str, inputs: dict[str, pl.Expr], min_samples: int, **given: Any) -> pl.Expr:
     """Fit a kind of calibrator on each group, with the `given` arguments of `options`."""
     keys = map(_inputs.named, _options.keys(given.get("pooled_by"), "pooled_by"))
-    checked = options(kind, inputs.weights, min_samples, **given)
+    checked = options(kind, list(inputs), min_samples, **given)
     expression = None if checked["event"] is None else secrets.randbits(63)
-    return _plugin.aggregate("fit", [*inputs.columns, *keys], **checked, expression=expression)
+    return _plugin.aggregate("fit", [*inputs.values(), *keys], **checked, expression=expression)

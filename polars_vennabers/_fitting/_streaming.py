@@ -63,10 +63,10 @@ def fit_streaming(
             "give a LazyFrame, such as `pl.scan_parquet(path)`"
         )
     frame, keys = lazy_frame.lazy(), _passes.key_names(by)
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight=weight, count=count)
     options = _fit.options(
         "binary",
-        inputs.weights,
+        list(inputs),
         min_samples,
         event=event,
         pooled=pooled,
@@ -75,9 +75,9 @@ def fit_streaming(
         check_direction=check_direction,
         exact_bounds=exact_bounds,
     )
-    empty_inputs = [_empty(frame, column) for column in inputs.columns]
+    empty_inputs = [_empty(frame, column) for column in inputs.values()]
     # Numbered, because one column may serve twice, as key and as label.
-    columns = [*map(_inputs.named, keys), *inputs.columns]
+    columns = [*map(_inputs.named, keys), *inputs.values()]
     rows = frame.select(column.alias(str(at)) for at, column in enumerate(columns))
     total = None
 

@@ -100,25 +100,21 @@ class Comparison:
         self.rows = source.select(**columns, **segments).collect()
         self.keys = {f"key_{at}": name for at, (name, _) in enumerate(keys)}
 
-        # Messages use the names that the columns came with.
-        own = {
-            role: pl.col(role).alias(source.select(columns[role]).collect_schema().names()[0])
-            for role in given
-        }
+        inputs = _inputs.keep_names(source, {role: columns[role] for role in given})
         self.models = {name: pl.col(f"model_{at}").alias(name) for at, name in enumerate(named)}
         self._classes = _options.classes(classes)
         has_result = any(self._values(model)[1] for model in self.models.values())
         self.is_regression = accepted(task) == "regression" or has_result
-        self._labelled = pl.all_horizontal(own[role].is_not_null() for role in given)
+        self._labelled = pl.all_horizontal(inputs[role].is_not_null() for role in given)
         shared = pl.all_horizontal(self._labelled, *map(self._predicts, self.models.values()))
         self._forecasts = Forecasts(
             probability=pl.lit(None),
-            label=pl.when(shared).then(own["label"]),
+            label=pl.when(shared).then(inputs["label"]),
             event=event,
             classes=classes,
-            weight=own.get("weight"),
-            count=own.get("count"),
-            cluster=own.get("cluster"),
+            weight=inputs.get("weight"),
+            count=inputs.get("count"),
+            cluster=inputs.get("cluster"),
             task="regression" if self.is_regression else "either",
         )
         self._shared = shared
@@ -134,7 +130,9 @@ class Comparison:
     def is_multiclass(self) -> bool:
         tests = (self.forecasts(m).aggregate("calibration_test") for m in self.models.values())
         dtypes = map(self.dtype, tests)
-        return any(isinstance(own, pl.Struct) and "class" in own.to_schema() for own in dtypes)
+        return any(
+            isinstance(dtype, pl.Struct) and "class" in dtype.to_schema() for dtype in dtypes
+        )
 
     def forecasts(self, model: pl.Expr) -> Forecasts:
         return replace(self._forecasts, probability=model)
@@ -165,11 +163,11 @@ class Comparison:
 
         names = dict(zip(["first_loss", "second_loss"], self.measures, strict=False))
         table = pl.concat(
-            own.unnest("value")
+            table.unnest("value")
             .unnest("report")
             .rename(names)
             .with_columns(_holm(pl.col("p_value")))
-            for own in self.by_segment(measures)
+            for table in self.by_segment(measures)
         )
         table = table.sort(*self.keys, nulls_last=True, maintain_order=True) if self.keys else table
         return table.select(*self.keys, "model", "n", "missing", *self.measures, *_VERDICT)
@@ -198,7 +196,9 @@ class Comparison:
             return [model], False
         name = self.rows.lazy().select(model).collect_schema().names()[0]
         fields, are_outcomes = _native.result_values(pl.Series(name, dtype=dtype), self._classes)
-        return [model.struct[list(dtype.to_schema()).index(own)] for own in fields], are_outcomes
+        return [
+            model.struct[list(dtype.to_schema()).index(field)] for field in fields
+        ], are_outcomes
 
 
 def _named(source: pl.LazyFrame, models: Models) -> dict[str, pl.Expr]:
@@ -210,11 +210,11 @@ def _named(source: pl.LazyFrame, models: Models) -> dict[str, pl.Expr]:
         given = [_inputs.column("models", model) for model in listed]
         # A selector stands for several models.
         found = [source.select(model).collect_schema().names() for model in given]
-        names = _options.names("models", [name for own in found for name in own])
+        names = _options.names("models", [name for selected in found for name in selected])
         columns = [
-            model if len(own) == 1 else pl.struct(model).struct[at]
-            for model, own in zip(given, found, strict=True)
-            for at in range(len(own))
+            model if len(selected) == 1 else pl.struct(model).struct[at]
+            for model, selected in zip(given, found, strict=True)
+            for at in range(len(selected))
         ]
     if not names:
         raise ValueError("found no model; give at least one column")

@@ -56,16 +56,16 @@ def threshold(
     given = {name: target for name, target in targets.items() if target is not None}
     if len(given) != 1:
         raise ValueError("give exactly one of `precision`, `recall` and `specificity`")
-    inputs = _inputs.labelled(_inputs.column("score", score), label, weight, count)
+    inputs = _inputs.labelled(_inputs.column("score", score), label, weight=weight, count=count)
     return _plugin.aggregate(
         "threshold",
-        inputs.columns,
+        list(inputs.values()),
         promise={name: _options.fraction(name, target) for name, target in given.items()},
         descending=_options.flag("descending", descending),
         check_direction=_options.flag("check_direction", check_direction),
         confidence=_options.fraction("confidence", confidence),
         event=_options.event(event),
-        weights=inputs.weights,
+        roles=list(inputs),
     )
 
 
@@ -105,6 +105,8 @@ def coverage(
     >>> rows.select(va.coverage(ends, "price", level=0.5)).item()
     {'n': 2, 'covered': 0.5, 'size': 2.0, 'interval_score': 4.0}
     """
-    inputs = _inputs.labelled(_inputs.column("result", result), outcome, weight, count, "outcome")
+    inputs = _inputs.labelled(
+        _inputs.column("result", result), outcome, "outcome", weight=weight, count=count
+    )
     level = None if level is None else _options.fraction("level", level)
-    return _plugin.aggregate("coverage", inputs.columns, level=level, weights=inputs.weights)
+    return _plugin.aggregate("coverage", list(inputs.values()), level=level, roles=list(inputs))

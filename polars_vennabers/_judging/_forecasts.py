@@ -33,35 +33,37 @@ class Forecasts:
 
     def aggregate(self, function: str, **options: object) -> pl.Expr:
         columns, common = self._inputs()
-        if self.cluster is not None:
-            columns.append(_inputs.column("cluster", self.cluster))
-        return _plugin.aggregate(function, columns, common=common, **options)
+        return _plugin.aggregate(function, list(columns.values()), common=common, **options)
 
     def mean_loss(self, loss: Loss) -> pl.Expr:
         # The plugin gives each row's loss and Polars adds them up, so the query streams.
         columns, common = self._inputs()
 
         def part(name: str) -> pl.Expr:
-            return _plugin.call("row_part", columns, part=name, loss=loss, common=common)
+            return _plugin.call(
+                "row_part", list(columns.values()), part=name, loss=loss, common=common
+            )
 
         mean = part("loss").mean()
-        if common["weights"]:
+        if "weight" in columns or "count" in columns:
             mean /= part("weight").mean()
         # A streaming query broadcasts a lone row, and no single morsel need hold all the labels.
-        checks = [columns[0].len(), columns[1].len()]
+        checks = [columns["score"].len(), columns["label"].len()]
         if self.event is not None:
             checks += [part("non_event").min(), part("non_event").max()]
             checks.append(part("weight").count() - part("non_event").count())
-        name = columns[1].meta.output_name(raise_if_undetermined=False) or ""
+        name = columns["label"].meta.output_name(raise_if_undetermined=False) or ""
         return _plugin.call("checked_mean", [mean, *checks], label=name, event=common["event"])
 
-    def _inputs(self) -> tuple[list[pl.Expr], dict[str, object]]:
+    def _inputs(self) -> tuple[dict[str, pl.Expr], dict[str, object]]:
         probability = _inputs.scores("probability", self.probability).expr
-        columns, weights = _inputs.labelled(probability, self.label, self.weight, self.count)
+        columns = _inputs.labelled(
+            probability, self.label, weight=self.weight, count=self.count, cluster=self.cluster
+        )
         return columns, {
             "event": _options.event(self.event),
             "classes": _options.classes(self.classes),
-            "weights": weights,
+            "roles": list(columns),
             "task": self.task,
             "chosen": _options.classes(self.chosen),
         }

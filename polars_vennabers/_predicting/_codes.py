@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_vennabers._core import _inputs, _plugin
-from polars_vennabers._predicting._sources import Source
+from polars_vennabers._predicting._source import Source
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,12 @@ class CodedKey:
     @classmethod
     def of(cls, name: str, sources: Sequence[Source]) -> "CodedKey | None":
         frames = [source.value for source in sources if name in source.keys]
-        dtypes = [own.schema.get(name) if isinstance(own, pl.DataFrame) else None for own in frames]
+        dtypes = [f.schema.get(name) if isinstance(f, pl.DataFrame) else None for f in frames]
         if not all(isinstance(dtype, pl.Categorical | pl.Enum) for dtype in dtypes):
             return None
-        shared = [dtype for dtype in dtypes[:1] if dtype and all(dtype == own for own in dtypes)]
+        shared = [
+            dtype for dtype in dtypes[:1] if dtype and all(dtype == other for other in dtypes)
+        ]
         return cls(name, cs.enum() | cs.by_dtype(shared))
 
     def _dtype(self, rest: Callable[[pl.Expr], pl.Expr]) -> pl.DataTypeExpr:

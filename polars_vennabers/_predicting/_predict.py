@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import polars as pl
 
 from polars_vennabers._core import _frames, _inputs, _options, _plugin
-from polars_vennabers._predicting import _sources
-from polars_vennabers._predicting._codes import CodedKey
+from polars_vennabers._predicting._deployment import Deployment
 from polars_vennabers._typing import (
     Calibrators,
     Column,
@@ -46,7 +43,8 @@ def predict(
         `fit_multiclass` takes; and for an interval of quantiles, `(low, high)`.
     calibrator
         A DataFrame with one calibrator column, a LazyFrame that gives one when the query runs, a
-        Series of length 1, or a column or expression of calibrators.
+        Series of length 1, or a column or expression of calibrators. The frame of `fit_segments`
+        brings its keys and fallbacks, and needs neither `by` nor `fallback`.
     by
         Key columns that both frames have. Each row gets its key's calibrator, without a join.
     fallback
@@ -77,12 +75,17 @@ def predict(
     {'lower': 0.666..., 'upper': 1.0, 'probability': 0.87...}
     """
     packed = _inputs.scores("score", score)
-    known = {"folds": None, "classes": [] if packed.names is None else [packed.names]}
-    sources = _sources.listed("calibrator", calibrator, fallback, _options.keys(by))
-    options = _sources.options(
-        sources, None, classes=classes, loss=loss, merge=merge, details=details
+    deployment = Deployment(
+        "calibrator",
+        calibrator,
+        by=by,
+        fallback=fallback,
+        classes=classes,
+        loss=loss,
+        merge=merge,
+        details=details,
     )
-    return _predict(packed.expr, sources, options, known)
+    return deployment.expression(packed.expr, None, [] if packed.names is None else [packed.names])
 
 
 def predict_cross(
@@ -107,8 +110,8 @@ def predict_cross(
         A mapping from fold to the scores of the model that was trained without that fold, or a
         struct with a field for each fold. Folds match by name.
     calibrators
-        A DataFrame or LazyFrame with a calibrator for each fold (and key), or a column that holds
-        the imploded `struct(fold, calibrator)`.
+        A DataFrame or LazyFrame with a calibrator for each fold (and key), such as
+        `fit_segments` gives, or a column that holds the imploded `struct(fold, calibrator)`.
     fold
         The column or field of `calibrators` that names the folds.
     by
@@ -129,15 +132,19 @@ def predict_cross(
     """
     if not isinstance(fold, str):
         raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
-    fold = _options.name("fold", fold)
-    if fold in (keys := _options.keys(by)):
-        raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
-    packed, known = _inputs.fold_scores(scores)
-    sources = _sources.listed("calibrators", calibrators, fallback, keys)
-    options = _sources.options(
-        sources, fold, classes=classes, loss=loss, merge=merge, details=details
+    packed, known_classes = _inputs.fold_scores(scores)
+    deployment = Deployment(
+        "calibrators",
+        calibrators,
+        by=by,
+        fallback=fallback,
+        fold=_options.name("fold", fold),
+        classes=classes,
+        loss=loss,
+        merge=merge,
+        details=details,
     )
-    return _predict(packed.expr, sources, options, {"folds": packed.names, "classes": known})
+    return deployment.expression(packed.expr, packed.names, known_classes)
 
 
 def steps(calibrator: Calibrators) -> pl.Expr:
@@ -187,13 +194,13 @@ def most_likely(result: Column, *, classes: Sequence[Label] | None = None) -> pl
     )
 
 
-def describe(calibrators: pl.DataFrame | pl.Series) -> pl.DataFrame:
+def describe(calibrators: pl.DataFrame | pl.LazyFrame | pl.Series) -> pl.DataFrame:
     """Say what each calibrator is, so that a stored file explains itself.
 
     Parameters
     ----------
     calibrators
-        What a fit of any kind returned.
+        What a fit of any kind returned. A LazyFrame is collected.
 
     Returns
     -------
@@ -212,8 +219,7 @@ def describe(calibrators: pl.DataFrame | pl.Series) -> pl.DataFrame:
     >>> va.describe(by_town)["town", "kind", "n", "score_dtype", "descending"].row(0)
     ('Hull', 'binary', 2, 'integer', True)
     """
-    if (frame := _frames.as_frame("calibrators", calibrators)) is None:
-        raise TypeError("`calibrators` is a column; give the DataFrame that holds it")
+    frame = _frames.collected("calibrators", calibrators)
     name = _frames.calibrator_column("calibrators", frame)
     found = (
         frame.select(_plugin.call("describe", [_inputs.named(name)])).to_series().struct.unnest()
@@ -221,23 +227,3 @@ def describe(calibrators: pl.DataFrame | pl.Series) -> pl.DataFrame:
     others = [column for column in frame if column.name != name]
     _inputs.check_free("`calibrators`", [column.name for column in others], found.columns)
     return pl.DataFrame([*others, *found])
-
-
-def _predict(
-    scores: pl.Expr,
-    sources: list[_sources.Source],
-    options: dict[str, Any],
-    known: Mapping[str, object],
-) -> pl.Expr:
-    """Build the call. `known` has the scores' folds and classes, as far as they are given."""
-    coded = {name: CodedKey.of(name, sources) for name in sources[0].keys}
-    keys = [_inputs.named(name) if key is None else key.rows() for name, key in coded.items()]
-    pickled, calibrators, codes = pickle.dumps((options, known)), [], []
-    for source, own in zip(sources, options["sources"], strict=True):
-        own["header"], column = source.wrap(options["fold"], pickled)
-        calibrators.append(column)
-        for at, name in enumerate(source.keys):
-            if (key := coded[name]) and isinstance(source.value, pl.DataFrame):
-                own["coded"].append(at)
-                codes.append(key.known_codes(source.value))
-    return _plugin.call("predict", [scores, *keys, *calibrators, *codes], **options)

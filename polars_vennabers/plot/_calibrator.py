@@ -11,8 +11,8 @@ import polars as pl
 
 import polars_vennabers as va
 from polars_vennabers import _native
-from polars_vennabers._core import _frames, _options
-from polars_vennabers._typing import Keys, Label, Loss, Merge
+from polars_vennabers._core import _depths, _frames, _options
+from polars_vennabers._typing import Frame, Keys, Label, Loss, Merge
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._amounts import AmountAxis
 from polars_vennabers.plot._axis import Axis, Scale, is_logit
@@ -22,7 +22,7 @@ _REACH = 15
 
 
 def calibrator(
-    calibrators: pl.DataFrame | pl.Series,
+    calibrators: Frame | pl.Series,
     *,
     by: Keys | None = None,
     classes: Sequence[Label] | None = None,
@@ -56,12 +56,9 @@ def calibrator(
     altair.TopLevelMixin
         The chart.
     """
-    frame = _frames.as_frame("calibrators", calibrators)
-    if frame is None:
-        raise TypeError("`calibrators` is a column; give the DataFrame that holds it")
+    frame = _frames.collected("calibrators", calibrators)
     name = _frames.calibrator_column("calibrators", frame)
-    keys = [key for key in frame.columns if key != name] if by is None else _options.keys(by)
-    fitted = _labelled(frame[name], [frame[key] for key in keys])
+    fitted = _labelled(frame, name, by)
     kind = _native.Kind(fitted["calibrator"])
     if kind.columns > 1 and kind.meaning != "classes":
         what = "a label set" if kind.classes else "an interval of two quantiles"
@@ -135,13 +132,28 @@ def _draw(
     return alt.vconcat(_layout.panels(table, [band, *layers]), _layout.panels(table, [width], 90))
 
 
-def _labelled(calibrators: pl.Series, keys: list[pl.Series]) -> pl.DataFrame:
-    """Name each calibrator that is not null as a `series`."""
-    numbered = [key.alias(str(at)) for at, key in enumerate(keys)]
-    columns = [key.name for key in numbered]
-    frame = pl.DataFrame([calibrators.alias("calibrator"), *numbered]).drop_nulls("calibrator")
-    frame = frame.sort(columns, nulls_last=True) if keys else frame
-    frame = frame.select("calibrator", series=_layout.describe([key.name for key in keys], columns))
+def _labelled(frame: pl.DataFrame, name: str, by: Keys | None) -> pl.DataFrame:
+    """Name each calibrator in the column `name` that is not null as a `series`."""
+    keys = [key for key in frame.columns if key != name] if by is None else _options.keys(by)
+    nested = _depths.keys(frame, None) if by is None else None
+    stored = {key: str(at) for at, key in enumerate(keys)}
+    frame = pl.DataFrame(
+        [frame[name].alias("calibrator"), *(frame[k].alias(stored[k]) for k in keys)]
+    )
+    frame = frame.sort(stored.values(), nulls_last=nested is None) if keys else frame
+
+    def spelt(left_out: list[str]) -> pl.Expr:
+        shown = [key for key in keys if key not in left_out]
+        return _layout.describe(shown, [stored[key] for key in shown])
+
+    series = spelt([])
+    if nested is not None:
+        # A segment is named by the keys that apply to it.
+        series = _layout.joined(pl.lit("all rows"), spelt([*nested, _depths.DEPTH]))
+        for depth in range(1, len(nested) + 1):
+            is_at = pl.col(stored[_depths.DEPTH]) == depth
+            series = pl.when(is_at).then(spelt([*nested[depth:], _depths.DEPTH])).otherwise(series)
+    frame = frame.drop_nulls("calibrator").select("calibrator", series=series)
     if frame.is_empty():
         raise ValueError("`calibrators` has no calibrator that is not null; lower `min_samples`")
     if frame["series"].is_duplicated().any():

@@ -86,12 +86,12 @@ def reliability(
     if not is_binned and (bins is not None or strategy is not None):
         raise ValueError('a CORP curve has no `bins` or `strategy`; add `method="binned"`')
 
-    def table(function: str, rounded: bool = False, **own: object) -> pl.DataFrame:
+    def table(function: str, rounded: bool = False, **particular: object) -> pl.DataFrame:
         def aggregate(model: pl.Expr) -> pl.Expr:
             dtype = curves.dtype(model)
             rows = curves.forecasts(_rounded(model, dtype) if rounded else model)
             named = classes if dtype in (pl.List, pl.Array) else None
-            return replace(rows, classes=named, chosen=classes).aggregate(function, **own)
+            return replace(rows, classes=named, chosen=classes).aggregate(function, **particular)
 
         return curves.table(aggregate)
 

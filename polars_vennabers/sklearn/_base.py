@@ -102,12 +102,12 @@ class CalibratedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):  # type: igno
         ]
         recipe = self._choose_fit(models)
         scores = [self._scores(*model) for model in models]
-        self._score_dtypes = [own.dtype for own in scores]
+        self._score_dtypes = [column.dtype for column in scores]
         calibrators = pl.concat(
             self._calibrate(
-                recipe, at, own, labels[rows], None if weights is None else weights[rows]
+                recipe, at, column, labels[rows], None if weights is None else weights[rows]
             )
-            for at, (own, (_, rows)) in enumerate(zip(scores, parts, strict=True))
+            for at, (column, (_, rows)) in enumerate(zip(scores, parts, strict=True))
         )
         folds = [pl.Series("fold", list(range(len(parts))))] if len(parts) > 1 else []
         self.calibrators_ = pl.DataFrame([*folds, calibrators])

@@ -46,10 +46,10 @@ def fit(
         The sorted keys and a `calibrator` column.
     """
     keys, inputs = _passes.key_names(by), names([score, label, weight, count])
-    labelled = _inputs.labelled(_inputs.named(score), label, weight, count)
+    labelled = _inputs.labelled(_inputs.named(score), label, weight=weight, count=count)
     options = _fit.options(
         "binary",
-        labelled.weights,
+        list(labelled),
         min_samples,
         event=event,
         pooled=pooled,
@@ -163,9 +163,13 @@ def _fit_each_key(
         return rows.select(*firsts, calibrator=function(scores, label, **options))
 
     def fit_key(rows: pa.Table) -> pa.Table:
-        own = to_polars(rows, empty)
-        with _messages.naming(f"the key {own[keys].row(0, named=True)}") if keys else nullcontext():
-            stored = pa.py_buffer(fitted(own).write_ipc(None).getvalue())
+        segment = to_polars(rows, empty)
+        with (
+            _messages.naming(f"the key {segment[keys].row(0, named=True)}")
+            if keys
+            else nullcontext()
+        ):
+            stored = pa.py_buffer(fitted(segment).write_ipc(None).getvalue())
         # Under `useLargeVarTypes`, releases of Spark disagree on the Arrow type of binary here.
         octets = pa.Array.from_buffers(pa.int8(), len(stored), [None, stored])
         return pa.table({"fitted": pa.ListArray.from_arrays([0, len(octets)], octets)})

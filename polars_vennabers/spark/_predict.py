@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 import polars_vennabers as va
-from polars_vennabers._core import _options
+from polars_vennabers._predicting._deployment import Deployment
 from polars_vennabers.spark._columns import Scores, Selection, has_large_types, to_polars
 
 
@@ -54,7 +54,11 @@ def _add_fields(
     given = [calibrators, *(fallback if isinstance(fallback, list | tuple) else [fallback])]
     if any(isinstance(source, str | pl.Expr | pl.LazyFrame) for source in given):
         raise TypeError("calibrators are sent to Spark's workers; give them as a Polars DataFrame")
-    selection = Selection(frame, _options.keys(options.get("by")), scores)
+    fold = options.get("fold", "fold") if function is va.predict_cross else None
+    deployment = Deployment(
+        "calibrators", calibrators, by=options.get("by"), fallback=fallback, fold=fold
+    )
+    selection = Selection(frame, deployment.keys, scores)
     empty = selection.empty
 
     # An expression holds the driver's library path, so each worker builds its own.

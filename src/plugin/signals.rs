@@ -66,7 +66,7 @@ mod handler {
         IS_RUNNING.store(false, SeqCst);
     }
 
-    fn own_handler() -> usize {
+    fn handler_address() -> usize {
         handle as WithInfo as usize
     }
 
@@ -88,13 +88,14 @@ mod handler {
             let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
             let current = swap(None);
             // A Ctrl-C that is ignored, or that ends the process, stays so.
-            if ![SIG_IGN, SIG_DFL, own_handler()].contains(&current.sa_sigaction) {
+            if ![SIG_IGN, SIG_DFL, handler_address()].contains(&current.sa_sigaction) {
                 let takes_info = current.sa_flags & SA_SIGINFO != 0;
                 NEXT_PLAIN.store(if takes_info { 0 } else { current.sa_sigaction }, SeqCst);
                 NEXT_WITH_INFO.store(if takes_info { current.sa_sigaction } else { 0 }, SeqCst);
-                let mut own = current;
-                (own.sa_sigaction, own.sa_flags) = (own_handler(), current.sa_flags | SA_SIGINFO);
-                state.1 = Some(swap(Some(&own)));
+                let mut action = current;
+                (action.sa_sigaction, action.sa_flags) =
+                    (handler_address(), current.sa_flags | SA_SIGINFO);
+                state.1 = Some(swap(Some(&action)));
             }
             state.0 += 1;
             Self
@@ -105,7 +106,7 @@ mod handler {
         fn drop(&mut self) {
             let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
             state.0 -= 1;
-            if state.0 == 0 && swap(None).sa_sigaction == own_handler() {
+            if state.0 == 0 && swap(None).sa_sigaction == handler_address() {
                 swap(state.1.as_ref());
             }
         }

@@ -15,6 +15,6 @@ pub fn install<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         return THREAD_POOL.install(work);
     }
     // A forked child has the pool but none of its threads. Its siblings use the other cores.
-    let own = ThreadPoolBuilder::new().num_threads(1).build();
-    own.expect("a process can start one thread").install(work)
+    let pool = ThreadPoolBuilder::new().num_threads(1).build();
+    pool.expect("a process can start one thread").install(work)
 }

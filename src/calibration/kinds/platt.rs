@@ -72,11 +72,11 @@ fn fit(rows: Rows, options: &FitOptions) -> Result<Option<Fitted>> {
     let scores = histogram(&parts, &label_totals);
     let platt = Platt::fit(smoothed(parts, &label_totals), options.interrupt);
     let Platt { centre, radius, slope, intercept } = platt;
-    let own = [
+    let summary = [
         ("slope", Value::Float(slope / radius)),
         ("intercept", Value::Float(intercept - slope * (centre / radius))),
     ];
-    Ok(Some(Fitted::of_events(platt, &label_totals, scores, own)))
+    Ok(Some(Fitted::of_events(platt, &label_totals, scores, summary)))
 }
 
 /// The weights of the points are relative to the heaviest row of each label.
@@ -149,7 +149,7 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
                     [&shared] => pairs.for_each(|(value, &score)| *value = shared.log_odds(score)),
                     _ => pairs
                         .zip(&compiled)
-                        .for_each(|((value, &score), own)| *value = own.log_odds(score)),
+                        .for_each(|((value, &score), platt)| *value = platt.log_odds(score)),
                 }
                 // The standard `exp` does not vectorise, but stored calibrators must keep their numbers.
                 values.iter_mut().for_each(|value| *value = (-*value).exp());
@@ -203,14 +203,14 @@ impl Platt {
         scores
             .par_iter_mut()
             .with_min_len(MIN_PARALLEL_FIT)
-            .for_each(|own| *own = start.standardise(*own));
+            .for_each(|score| *score = start.standardise(*score));
         // Most steps are taken on pools of neighbours, each at its middle score.
         if scores.len() >= POOL * POOL {
             let pools = scores.chunks(POOL).zip(targets.chunks(POOL).zip(weights.chunks(POOL)));
             let pool = |(scores, (targets, weights)): (&[f64], (&[f64], &[f64]))| {
                 let weight: f64 = weights.iter().sum();
                 let total: f64 =
-                    targets.iter().zip(weights).map(|(target, own)| target * own).sum();
+                    targets.iter().zip(weights).map(|(target, weight)| target * weight).sum();
                 (scores[scores.len() / 2], (total / weight, weight))
             };
             let (scores, (targets, weights)): (Vec<_>, (Vec<_>, Vec<_>)) = pools.map(pool).unzip();

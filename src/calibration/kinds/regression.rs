@@ -8,8 +8,9 @@ use super::{
     Fit, FitOptions, Fitted, Folds, Kind, Meaning, Results, ScoreMap, Summary, Tables, Value,
 };
 use crate::calibration::Result;
-use crate::calibration::fit::guide::{Guide, OutcomeGuide, Positives, Spread};
+use crate::calibration::fit::guide::{Guide, OutcomeGuide, Spread};
 use crate::calibration::fit::outcomes::OutcomeSummary;
+use crate::calibration::fit::positives::Positives;
 use crate::calibration::fit::steps::Bounds;
 use crate::calibration::fit::{direction, range};
 use crate::calibration::predict::{

@@ -13,9 +13,9 @@ impl Area {
     pub fn of<V: Copy>(part: &[Case<V>], signed: impl Fn(V) -> f64) -> Self {
         let of_ties = |ties: &[Case<V>]| {
             let weights = ties.iter().map(|case| signed(case.value));
-            let (others, own) =
+            let (others, events) =
                 weights.fold((0.0, 0.0), |(a, b), w| (a + max(-w, 0.0), b + max(w, 0.0)));
-            Self([others, own, own * others / 2.0])
+            Self([others, events, events * others / 2.0])
         };
         part.chunk_by(Case::ties).map(of_ties).fold(Self::default(), Self::followed_by)
     }

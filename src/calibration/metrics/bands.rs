@@ -95,8 +95,8 @@ pub fn band(
     if options.band == Band::Confidence {
         let mut rest = &draws[..];
         let moments = |&length: &usize| {
-            let own = rest.split_off(..length).unwrap_or_default().iter();
-            own.map(|d| [d.share, d.share * d.share].map(|w| d.labels as f64 * w))
+            let tied = rest.split_off(..length).unwrap_or_default().iter();
+            tied.map(|d| [d.share, d.share * d.share].map(|w| d.labels as f64 * w))
                 .fold([0.0; 2], add)
         };
         let moments: Vec<[f64; 2]> = lengths.iter().map(moments).collect();
@@ -121,8 +121,8 @@ fn open_up<'a>(
         std::iter::from_fn(|| ends.next_if(|(end, _)| **end == certainty)).collect();
     let next = ends.next().map_or(1.0 - certainty, |(end, _)| *end);
     let mut sums = [0.0; 2];
-    for (end, &own) in closed.into_iter().rev() {
-        sums = add(sums, own);
+    for (end, &moments) in closed.into_iter().rev() {
+        sums = add(sums, moments);
         let rows = (sums[0] * sums[0] / sums[1]).max(1.0);
         *end = exact(rows).clamp(certainty.min(next), certainty.max(next));
     }
@@ -162,8 +162,10 @@ fn draws(rows: &Predictions<bool>, event_factor: f64) -> (Vec<Draws>, Vec<usize>
 }
 
 fn replace_in_order(ranked: &mut [f64], old: f64, new: f64) {
-    let (from, to) =
-        (ranked.partition_point(|&own| own < old), ranked.partition_point(|&own| own < new));
+    let (from, to) = (
+        ranked.partition_point(|&value| value < old),
+        ranked.partition_point(|&value| value < new),
+    );
     if to > from {
         ranked.copy_within(from + 1..to, from);
         ranked[to - 1] = new;

@@ -56,20 +56,21 @@ pub fn with_area<const AREA: bool>(rows: Predictions<bool>) -> (Test, Option<f64
     let (running, area, event_factor) = match rows.weights.weights {
         None => {
             let signed = |row| rows.weights.count(row).copysign(rows.row(row).outcome - 0.5);
-            let parts = in_parts(rows.values, signed, |part| of_part::<_, AREA>(part, |own| own));
+            let parts =
+                in_parts(rows.values, signed, |part| of_part::<_, AREA>(part, |weight| weight));
             let (sums, areas): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
             (sums, areas, 1.0)
         }
         Some(_) => {
             let rarer = are_events_rarer(&rows);
-            let own = |part: &mut [_]| {
+            let summarise = |part: &mut [_]| {
                 (
                     of_part::<_, AREA>(part, |[weight, count]: Weighed| weight * count),
                     Pairs::of(part, rarer),
                 )
             };
             let ((sums, areas), pairs): (_, Vec<_>) =
-                in_parts(rows.values, |row| weighed(&rows, row), own).into_iter().unzip();
+                in_parts(rows.values, |row| weighed(&rows, row), summarise).into_iter().unzip();
             (sums, areas, Pairs::event_factor(pairs, rarer))
         }
     };
@@ -93,8 +94,8 @@ fn of_part<V: Copy, const AREA: bool>(
     signed: impl Fn(V) -> f64,
 ) -> (RunningSums, Area) {
     let residual = |case: Case<V>| {
-        let own = signed(case.value);
-        own.abs() * (f64::from(own > 0.0) - case.score())
+        let weight = signed(case.value);
+        weight.abs() * (f64::from(weight > 0.0) - case.score())
     };
     (RunningSums::of(part, residual), if AREA { Area::of(part, &signed) } else { Area::default() })
 }

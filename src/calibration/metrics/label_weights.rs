@@ -11,7 +11,7 @@ use crate::calibration::float::log;
 use crate::calibration::lookup::Backend;
 use crate::calibration::rows::Case;
 use crate::calibration::sort::in_parts;
-use crate::calibration::sums::{Predictions, add};
+use crate::calibration::sums::{Predictions, Row, add};
 use crate::calibration::weights::ratio;
 
 const STANDARD_ERRORS: f64 = 3.0;
@@ -24,8 +24,8 @@ type Moments = [f64; 4];
 type Partner = [f64; 2];
 
 pub fn weighed(rows: &Predictions<bool>, row: usize) -> Weighed {
-    let own = rows.row(row);
-    [own.weight.copysign(own.outcome - 0.5), rows.weights.count(row)]
+    let Row { weight, outcome, .. } = rows.row(row);
+    [weight.copysign(outcome - 0.5), rows.weights.count(row)]
 }
 
 pub fn are_events_rarer(rows: &Predictions<bool>) -> bool {
@@ -67,9 +67,9 @@ impl Pairs {
             let [mut rare, mut common] = [[0.0; 4]; 2];
             for (&Case { value: [signed, count], .. }, log) in ties.iter().zip(&mut logs) {
                 let terms = [1.0, log, log * log, signed.abs()];
-                let own = if (signed > 0.0) == rarer { count } else { 0.0 };
-                rare = add(rare, terms.map(|term| own * term));
-                common = add(common, terms.map(|term| (count - own) * term));
+                let rare_count = if (signed > 0.0) == rarer { count } else { 0.0 };
+                rare = add(rare, terms.map(|term| rare_count * term));
+                common = add(common, terms.map(|term| (count - rare_count) * term));
             }
             if common[0] > 0.0 {
                 let partner = [common[1] / common[0], common[3] / common[0]];
@@ -112,13 +112,13 @@ impl Pairs {
         all.pair(below, first);
         all.pair(all.unpaired, last);
 
-        let [rows, differences, squares, own, partners] = all.sums;
+        let [rows, differences, squares, rare_weights, partners] = all.sums;
         let mean = differences / rows;
         let variance = (squares / rows - mean * mean) / (rows - 1.0);
         if rows < 2.0 || mean * mean <= STANDARD_ERRORS.powi(2) * variance {
             return 1.0;
         }
-        ratio(if rarer { [partners, own] } else { [own, partners] })
+        ratio(if rarer { [partners, rare_weights] } else { [rare_weights, partners] })
     }
 }
 

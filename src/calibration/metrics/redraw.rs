@@ -46,7 +46,7 @@ impl<'a> Redraw<'a> {
     pub fn new(draws: &'a [Draws], lengths: &'a [usize], rates: Vec<f64>) -> Self {
         let mut weights = Vec::new();
         running(&mut weights, lengths, |at| draws[at].labels as f64 * draws[at].share);
-        let is_single = draws.len() == lengths.len() && draws.iter().all(|own| own.labels == 1);
+        let is_single = draws.len() == lengths.len() && draws.iter().all(|draw| draw.labels == 1);
         Self { draws, lengths, rates, weights, is_single }
     }
 
@@ -67,7 +67,7 @@ impl<'a> Redraw<'a> {
         let point = |at: usize| Mass { weight: self.weights[at], sum: sums[at] };
         let hull_of = |points: &[usize]| {
             let hull = lower_hull(points.iter().map(|&at| point(at))).into_iter();
-            Vec::from_iter(hull.map(|own| Vertex { index: points[own.index], ..own }))
+            Vec::from_iter(hull.map(|vertex| Vertex { index: points[vertex.index], ..vertex }))
         };
         let last = self.lengths.len();
         let mut near = Vec::new();
@@ -105,7 +105,7 @@ fn running(totals: &mut Vec<f64>, lengths: &[usize], mut term: impl FnMut(usize)
     totals.clear();
     totals.push(total);
     totals.extend(lengths.iter().map(|&length| {
-        total += (start..start + length).map(&mut term).fold(0.0, |sum, own| sum + own);
+        total += (start..start + length).map(&mut term).fold(0.0, |sum, part| sum + part);
         start += length;
         total
     }));

@@ -86,8 +86,9 @@ pub fn of_events(
             let (centre, error) = match band {
                 Band::Consistency => (sampled(bin.mean_prediction), variance.sqrt() / weight),
                 Band::Confidence => {
-                    let (own, all) = (weight * weight / squares, weight * weight / squares + z * z);
-                    let centre = (own * sampled(bin.mean_outcome) + z * z / 2.0) / all;
+                    let (effective, all) =
+                        (weight * weight / squares, weight * weight / squares + z * z);
+                    let centre = (effective * sampled(bin.mean_outcome) + z * z / 2.0) / all;
                     (centre, (centre * (1.0 - centre) / all).sqrt())
                 }
             };

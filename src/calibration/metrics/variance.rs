@@ -61,7 +61,7 @@ impl Variance {
                 Sides {
                     steps,
                     weights: factors.map(|factor| base * factor),
-                    seen: order([1.0 - y, y]).map(|own| own * weight * (y - p) * (y - p)),
+                    seen: order([1.0 - y, y]).map(|is_label| is_label * weight * (y - p) * (y - p)),
                     spread: weight * p * (1.0 - p),
                     drawn: steps[0] * steps[0] * surplus / (short + surplus),
                 }
@@ -98,12 +98,13 @@ impl Variance {
         let is_weighted = rows.weights.weights.is_some() && chance > 0.0;
         for _ in (0..DAMPING_ROUNDS).filter(|_| is_weighted) {
             let half_theta = running.range() / total / 2.0;
-            let [drawn, own, damped] = rows.sums(move |row| {
+            let [drawn, observed, damped] = rows.sums(move |row| {
                 let Sides { steps, weights: [weight, _], seen, drawn, .. } = sides(row);
                 let kept = (1.0 + half_theta * (weight - mean).max(0.0) * steps[0]).recip();
                 [drawn * weight * weight * kept, seen[0] * weight, seen[0] * weight * kept]
             });
-            let lower = surplus + if own > 0.0 { drawn.max(seen * damped / own) } else { drawn };
+            let lower =
+                surplus + if observed > 0.0 { drawn.max(seen * damped / observed) } else { drawn };
             if std::mem::replace(&mut total, lower) < 1.001 * lower {
                 break;
             }

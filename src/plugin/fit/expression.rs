@@ -9,17 +9,18 @@ use super::batches;
 use super::options::FitRequest;
 use super::record::{Record, Template, calibrator_column};
 use crate::calibration;
-use crate::calibration::kinds::{Fit, FitOptions, Fitted, Refusal};
+use crate::calibration::kinds::{Fit, FitOptions, Fitted};
 use crate::calibration::rows::ClassRows;
 use crate::plugin::input::labels::BinaryLabels;
 use crate::plugin::input::lengths::common_len;
 use crate::plugin::input::nested::{fields_of, inner};
+use crate::plugin::input::roles::Role;
 use crate::plugin::input::sample::{Inputs, Sample};
 use crate::plugin::input::scores::{self, Ragged};
-use crate::plugin::input::{labels, probabilities, values};
+use crate::plugin::input::{labels, values};
 
 fn fit_field(inputs: &[Field], request: FitRequest) -> PolarsResult<Field> {
-    batches::forget(&request, &inputs[1].name);
+    batches::forget(&request, &request.roles.of(inputs).label().name);
     let (Template { signature, .. }, _) = request.prepare(&inner(inputs))?;
     Ok(Field::new(inputs[0].name.clone(), DataType::Struct(signature.fields())))
 }
@@ -33,9 +34,10 @@ fn fit(inputs: &[Series], kwargs: FitRequest) -> PolarsResult<Series> {
 pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Series> {
     let (template, parents) = request.prepare(&inner(&fields_of(inputs)))?;
     let signature = &template.signature;
-    let (inputs, keys) = inputs.split_at(inputs.len() - request.pooled_by);
+    let by_role = request.roles.of(inputs);
+    let keys = by_role.all(Role::Key);
     let options = request.of_groups(parents.as_deref(), keys, common_len(inputs)?)?;
-    let groups = Inputs::of_groups(inputs, &request.weights)?;
+    let groups = Inputs::of_groups(&by_role)?;
     let columns = match signature.kind.fit {
         Fit::Classes { .. } => {
             scores::class_columns(&groups.score, &signature.classes, Ragged::Refuse)?
@@ -45,18 +47,7 @@ pub fn fit_imploded(inputs: &[Series], request: &FitRequest) -> PolarsResult<Ser
     };
     let name = groups.score.name().clone();
     let mut sample = groups.sample_of("score", columns)?;
-    sample.refuse_false_ties()?;
-    if let Some(Refusal { is_bad, what, fix }) = (signature.kind.refuses)(&request.fit) {
-        for column in &sample.floats {
-            values::refuse("score", column, what, is_bad, fix)?;
-        }
-    }
-    if request.fit.logits {
-        probabilities::refuse_as_logits(&name, &sample.floats)?;
-    }
-    if request.fit.descending {
-        sample.negate();
-    }
+    request.admit(&mut sample, signature.kind, &name)?;
     let records = fit_groups(&sample, &template, request, options)?;
     calibrator_column(inputs[0].name(), signature, &records)
 }

@@ -15,19 +15,17 @@ use crate::plugin::{signals, threads};
 /// A strong model has a step for nearly every row, so its calibrators are handed over in parts.
 const BUDGET: usize = 24 << 20;
 
-/// From a score and a label. The last of the rising `ends` is their length. It stops early once the
-/// calibrators are large.
+/// Fits the rows before each of the rising `ends`, the last of which is their length. It stops early
+/// once the calibrators are large.
 pub fn fit_growing(
     inputs: &[Series],
     ends: &[usize],
     request: &FitRequest,
 ) -> PolarsResult<Series> {
     let (template, _) = request.prepare(&fields_of(inputs))?;
-    let mut sample = Inputs::of_rows(inputs, &[])?.cut_at(ends).sample("score")?;
-    sample.refuse_false_ties()?;
-    if request.fit.descending {
-        sample.negate();
-    }
+    let inputs = request.roles.of(inputs);
+    let mut sample = Inputs::of_rows(&inputs)?.cut_at(ends).sample("score")?;
+    request.admit(&mut sample, template.signature.kind, inputs.score().name())?;
     let events = labels::binary(&sample.label, request.event.as_deref())?.events;
     let ends: Vec<usize> = sample.groups().map(|period| period.end).collect();
     let records: Vec<Option<Record>> = signals::interruptible(|interrupt| {

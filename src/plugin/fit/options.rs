@@ -6,11 +6,12 @@ use serde_bytes::ByteBuf;
 
 use super::pooled::Parents;
 use super::record::Template;
-use crate::calibration::kinds::{Fit, FitOptions, Kind};
+use crate::calibration::kinds::{Fit, FitOptions, Kind, Refusal};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::frames::FrameBytes;
-use crate::plugin::input::weights::Role;
-use crate::plugin::input::{labels, names, sample, scores};
+use crate::plugin::input::roles::{ByRole, Role, Roles};
+use crate::plugin::input::sample::{self, Sample};
+use crate::plugin::input::{labels, names, probabilities, scores, values};
 
 #[derive(Deserialize)]
 pub struct FitRequest {
@@ -20,24 +21,23 @@ pub struct FitRequest {
     /// Tells this expression from all others, if it names an event.
     pub expression: Option<u64>,
     classes: Option<Vec<String>>,
-    pub weights: Vec<Role>,
+    pub roles: Roles,
     pooled: Option<ByteBuf>,
-    /// How many of the last inputs are the keys of `pooled`.
-    pub pooled_by: usize,
     pub fit: FitOptions<'static>,
 }
 
 impl FitRequest {
     /// Checks the dtypes of the score, label, weights and keys, and opens the pooled calibrators.
     pub fn prepare(&self, inputs: &[Field]) -> PolarsResult<(Template, Option<Arc<Parents>>)> {
-        let (inputs, keys) = inputs.split_at(inputs.len() - self.pooled_by);
-        let signature = self.signature(inputs)?;
+        let inputs = self.roles.of(inputs);
+        let (signature, keys) = (self.signature(&inputs)?, inputs.all(Role::Key));
         let has_event = matches!(signature.kind.fit, Fit::Events(_));
         let template = Template {
             signature,
             descending: self.fit.descending,
-            event: has_event.then(|| labels::event_name(&inputs[1].dtype, self.event.as_deref())),
-            weighted: self.weights.contains(&Role::Weight),
+            event: has_event
+                .then(|| labels::event_name(&inputs.label().dtype, self.event.as_deref())),
+            weighted: self.roles.has(Role::Weight),
         };
         let open = |frame: &ByteBuf| Parents::open(FrameBytes(frame), &template, keys);
         let parents = self.pooled.as_ref().map(open).transpose()?;
@@ -59,34 +59,43 @@ impl FitRequest {
         })
     }
 
-    fn signature(&self, inputs: &[Field]) -> PolarsResult<Signature> {
-        let is_pair = self.kind == "interval" && inputs[0].dtype.is_struct();
+    /// Refuses the scores that the kind cannot take, and makes descending ones rise.
+    pub fn admit(&self, sample: &mut Sample, kind: &Kind, name: &str) -> PolarsResult<()> {
+        sample.refuse_false_ties()?;
+        if let Some(Refusal { is_bad, what, fix }) = (kind.refuses)(&self.fit) {
+            for column in &sample.floats {
+                values::refuse("score", column, what, is_bad, fix)?;
+            }
+        }
+        if self.fit.logits {
+            probabilities::refuse_as_logits(name, &sample.floats)?;
+        }
+        if self.fit.descending {
+            sample.negate();
+        }
+        Ok(())
+    }
+
+    fn signature(&self, inputs: &ByRole<Field>) -> PolarsResult<Signature> {
+        let (score, plain) = (inputs.score(), inputs.all(Role::Score));
+        let is_pair = self.kind == "interval" && score.dtype.is_struct();
         let kind = Kind::named(if is_pair { "quantile_interval" } else { &self.kind })
             .ok_or_else(|| polars_err!(ComputeError: "there is no kind {:?}", self.kind))?;
         let mut classes = Vec::new();
         match kind.fit {
-            Fit::Events(_) => sample::check_dtypes(
-                "score",
-                &inputs[..1],
-                &inputs[1..],
-                &self.weights,
-                self.event.as_deref(),
-            )?,
+            Fit::Events(_) => sample::check_dtypes("score", plain, inputs, self.event.as_deref())?,
             Fit::Classes { check, .. } => {
-                let fields = scores::class_fields(&inputs[0], self.classes.as_deref())?;
-                sample::check_dtypes("score", &fields, &inputs[1..], &self.weights, None)?;
+                let given = scores::classes_of(inputs, self.classes.as_deref());
+                let fields = scores::class_fields(score, given.as_deref())?;
+                sample::check_dtypes("score", &fields, inputs, None)?;
                 check(fields.len())?;
                 classes = names::of_fields(&fields);
             }
             Fit::Outcomes(_) | Fit::Quantiles(_) => {
-                let fields = if is_pair {
-                    scores::quantile_fields(&inputs[0])?
-                } else {
-                    inputs[..1].to_vec()
-                };
+                let fields = if is_pair { scores::quantile_fields(score)? } else { plain.to_vec() };
                 fields.iter().try_for_each(|field| scores::width("score", field).map(drop))?;
-                sample::check_number("outcome", &inputs[1])?;
-                sample::check_weights(&inputs[2..], &self.weights)?;
+                sample::check_number("outcome", inputs.label())?;
+                sample::check_weights(inputs)?;
             }
         }
         Ok(Signature { kind, classes })

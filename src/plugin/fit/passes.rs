@@ -19,8 +19,8 @@ use crate::calibration::weights::rounded;
 use crate::calibration::width::Width;
 use crate::plugin::input::keys::{Keys, UNKNOWN};
 use crate::plugin::input::nested::fields_of;
+use crate::plugin::input::roles::{Role, Roles};
 use crate::plugin::input::sample::{self, Inputs};
-use crate::plugin::input::weights::Role;
 use crate::plugin::input::{labels, names, scores};
 use crate::plugin::{pack, threads, unpack};
 
@@ -28,7 +28,7 @@ use crate::plugin::{pack, threads, unpack};
 #[derive(Serialize, Deserialize)]
 struct Pass {
     event: Option<String>,
-    weights: Vec<Role>,
+    roles: Roles,
     descending: bool,
     plans: Vec<Plan>,
 }
@@ -42,7 +42,6 @@ struct PassReport<B> {
 
 /// Counts batches of rows in one pass.
 pub trait PassCounter: Send + Sync {
-    /// `inputs` are the score, the label and any weights.
     fn count(&mut self, inputs: &[Series], keys: Vec<Series>) -> PolarsResult<()>;
     /// Adds the report of another counter.
     fn absorb(&mut self, report: &[u8]) -> PolarsResult<()>;
@@ -53,9 +52,9 @@ pub trait PassCounter: Send + Sync {
 pub fn counter(pass: &[u8], keys: &[Series]) -> PolarsResult<Box<dyn PassCounter>> {
     let pass: Pass = unpack(pass)?;
     let (keys, _) = Keys::new(keys, pass.plans.len())?;
-    Ok(match pass.weights.is_empty() {
-        true => Box::new(BatchCounter::<Counts>::new(pass, keys)),
-        false => Box::new(BatchCounter::<WeightedBucket>::new(pass, keys)),
+    Ok(match pass.roles.has_weight_or_count() {
+        true => Box::new(BatchCounter::<WeightedBucket>::new(pass, keys)),
+        false => Box::new(BatchCounter::<Counts>::new(pass, keys)),
     })
 }
 
@@ -64,16 +63,16 @@ struct BatchCounter<B> {
     groups: usize,
     keys: Keys,
     event: Option<String>,
-    weights: Vec<Role>,
+    roles: Roles,
     descending: bool,
     non_events: BTreeSet<String>,
 }
 
 impl<B: Bucket> BatchCounter<B> {
-    fn new(Pass { event, weights, descending, plans }: Pass, keys: Keys) -> Self {
+    fn new(Pass { event, roles, descending, plans }: Pass, keys: Keys) -> Self {
         let (groups, counter) =
             (plans.len(), threads::install(|| groups::GroupCounter::new(plans)));
-        Self { counter, groups, keys, event, weights, descending, non_events: BTreeSet::new() }
+        Self { counter, groups, keys, event, roles, descending, non_events: BTreeSet::new() }
     }
 
     fn count_by_key(&mut self, rows: Rows, keys: &[Series]) -> PolarsResult<()> {
@@ -103,19 +102,20 @@ impl<B: Bucket> BatchCounter<B> {
 
 impl<B: Bucket> PassCounter for BatchCounter<B> {
     fn count(&mut self, inputs: &[Series], mut keys: Vec<Series>) -> PolarsResult<()> {
-        let sample = Inputs::of_rows(inputs, &self.weights)?.sample("score");
-        let mut sample = sample.map_err(sample::in_batch(inputs[0].len()))?;
+        let inputs = self.roles.of(inputs);
+        let sample = Inputs::of_rows(&inputs)?.sample("score");
+        let mut sample = sample.map_err(sample::in_batch(inputs.score().len()))?;
         // The score that it would tie with may be in any other batch.
         if scores::loses_digits(&sample.columns[0], &sample.floats[0])? {
             polars_bail!(
                 ComputeError: "score {:?} has values with more digits than Float64, and a fit in \
                 passes cannot tell apart those that tie from those that only round alike; subtract \
-                an offset, or cast it to Float64", inputs[0].name()
+                an offset, or cast it to Float64", inputs.score().name()
             );
         }
         let labels = labels::binary_part(&sample.label, self.event.as_deref())?;
         self.non_events.extend(labels.non_event);
-        check_labels(inputs[1].name(), self.event.as_deref(), &self.non_events)?;
+        check_labels(inputs.label().name(), self.event.as_deref(), &self.non_events)?;
 
         if self.descending {
             sample.negate();
@@ -169,9 +169,9 @@ pub trait PassPlanner: Send + Sync {
 
 /// `inputs` are columns without rows, for their dtypes.
 pub fn fit(inputs: &[Series], options: FitRequest) -> PolarsResult<Box<dyn PassPlanner>> {
-    Ok(match options.weights.is_empty() {
-        true => Box::new(Passes::<Counts>::new(&fields_of(inputs), options)?),
-        false => Box::new(Passes::<WeightedBucket>::new(&fields_of(inputs), options)?),
+    Ok(match options.roles.has_weight_or_count() {
+        true => Box::new(Passes::<WeightedBucket>::new(&fields_of(inputs), options)?),
+        false => Box::new(Passes::<Counts>::new(&fields_of(inputs), options)?),
     })
 }
 
@@ -188,13 +188,15 @@ struct Passes<B: Bucket> {
 impl<B: Bucket> Passes<B> {
     fn new(inputs: &[Field], options: FitRequest) -> PolarsResult<Self> {
         let (template, parents) = options.prepare(inputs)?;
+        let inputs = options.roles.of(inputs);
+        let (width, label) = (scores::width("score", inputs.score())?, inputs.label().name.clone());
         Ok(Self {
             planner: Planner::new(0, false),
             template,
             parents,
             options,
-            width: scores::width("score", &inputs[0])?,
-            label: inputs[1].name.clone(),
+            width,
+            label,
             non_events: BTreeSet::new(),
         })
     }
@@ -202,13 +204,13 @@ impl<B: Bucket> Passes<B> {
 
 impl<B: Bucket> PassPlanner for Passes<B> {
     fn start(&mut self, groups: usize) {
-        self.planner = Planner::new(groups, self.options.weights.contains(&Role::Weight));
+        self.planner = Planner::new(groups, self.options.roles.has(Role::Weight));
     }
 
     fn next_pass(&self) -> PolarsResult<Option<Vec<u8>>> {
-        let FitRequest { event, weights, fit, .. } = &self.options;
-        let (event, weights) = (event.clone(), weights.clone());
-        let pass = |plans| pack(&Pass { event, weights, descending: fit.descending, plans });
+        let FitRequest { event, roles, fit, .. } = &self.options;
+        let (event, roles) = (event.clone(), roles.clone());
+        let pass = |plans| pack(&Pass { event, roles, descending: fit.descending, plans });
         self.planner.plans().map(pass).transpose()
     }
 

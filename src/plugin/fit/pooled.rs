@@ -10,8 +10,7 @@ use super::record::Template;
 use crate::calibration::Error;
 use crate::calibration::kinds::{Calibrator, Payload, Provenance, ScoreMap};
 use crate::calibration::predict::cache::{CACHE, CacheKey};
-use crate::plugin::input::calibrators::payloads;
-use crate::plugin::input::frames::{FrameBytes, FrameIndex};
+use crate::plugin::input::frames::{FrameBytes, FrameColumns, FrameIndex};
 use crate::plugin::input::keys::{self, Keys, UNKNOWN};
 use crate::plugin::input::names;
 use crate::plugin::input::nested::flatten;
@@ -39,11 +38,10 @@ impl Parents {
 
     fn read(frame: &Series, template: &Template) -> PolarsResult<Self> {
         let open = |payload: &[u8]| parent(Payload::new(payload)?.decode()?, template);
-        let FrameIndex { keys, rows, .. } = FrameIndex::new(frame, false, "pooled_by")?;
-        let payloads = payloads(&frame.struct_()?.fields_as_series()[0])?;
+        let FrameIndex { keys, rows, payloads, .. } = FrameIndex::new(frame, false, "pooled_by")?;
         let maps =
             rows.into_iter().map(|row| row.and_then(|row| payloads.get(row)).map(open).transpose());
-        let key_fields = frame.struct_()?.struct_fields()[1..].to_vec();
+        let key_fields = FrameColumns::of(frame.struct_()?.struct_fields(), false).keys.to_vec();
         Ok(Self { keys, key_fields, maps: maps.collect::<PolarsResult<_>>()? })
     }
 
@@ -60,13 +58,15 @@ impl Parents {
         };
         let found = finder.find(&(0..columns[0].len()))?;
         let parent = |ends: &[usize]| {
-            let own = &found[ends[0]..ends[1]];
-            let Some(&first) = own.first() else { return Ok(None) };
+            let numbers = &found[ends[0]..ends[1]];
+            let Some(&first) = numbers.first() else { return Ok(None) };
             // Keys that `pooled` lacks all have one number, so their values must be compared.
-            if first == UNKNOWN || own.iter().any(|&key| key != first) {
-                let rows =
-                    Vec::from_iter(columns.iter().map(|all| all.slice(ends[0] as i64, own.len())));
-                if let Some(other) = Keys::new(&rows, own.len())?.1.iter().position(|&key| key > 0)
+            if first == UNKNOWN || numbers.iter().any(|&key| key != first) {
+                let rows = Vec::from_iter(
+                    columns.iter().map(|all| all.slice(ends[0] as i64, numbers.len())),
+                );
+                if let Some(other) =
+                    Keys::new(&rows, numbers.len())?.1.iter().position(|&key| key > 0)
                 {
                     polars_bail!(
                         ComputeError: "a group has both {} and {}, but may have only one parent; \

@@ -1,10 +1,9 @@
 //! Frames of calibrators: as bytes, and as a payload for each key and fold.
-//!
-//! A frame comes as one struct of the calibrator, the fold if there are folds, and the keys.
 
 use polars::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::calibrators::payloads;
 use super::folds::{check_fold_count, number_folds};
 use super::keys::Keys;
 use super::names;
@@ -37,6 +36,20 @@ impl FrameBytes<'_> {
     }
 }
 
+/// The fields of the one struct that a frame comes as.
+pub struct FrameColumns<'a, T> {
+    pub calibrator: &'a T,
+    pub fold: Option<&'a T>,
+    pub keys: &'a [T],
+}
+
+impl<'a, T> FrameColumns<'a, T> {
+    pub fn of(fields: &'a [T], has_folds: bool) -> Self {
+        let (fold, keys) = fields[1..].split_at(usize::from(has_folds));
+        Self { calibrator: &fields[0], fold: fold.first(), keys }
+    }
+}
+
 /// Which row of a frame holds the calibrator of each key and fold.
 pub struct FrameIndex {
     pub keys: Keys,
@@ -44,17 +57,20 @@ pub struct FrameIndex {
     pub folds: Vec<String>,
     /// By key, and then by fold.
     pub rows: Vec<Option<usize>>,
+    /// The payload in each row of the frame.
+    pub payloads: BinaryChunked,
 }
 
 impl FrameIndex {
     /// `option` is the one that names the keys.
     pub fn new(frame: &Series, has_folds: bool, option: &str) -> PolarsResult<Self> {
         let columns = frame.struct_()?.fields_as_series();
-        let key_columns = &columns[1 + usize::from(has_folds)..];
+        let FrameColumns { calibrator, fold, keys: key_columns } =
+            FrameColumns::of(&columns, has_folds);
         let (keys, key_of) = Keys::new(key_columns, frame.len())?;
         let (mut folds, mut fold_of) = (Vec::new(), vec![0; frame.len()]);
-        if has_folds {
-            (folds, fold_of) = number_folds(&columns[1])?;
+        if let Some(fold) = fold {
+            (folds, fold_of) = number_folds(fold)?;
             check_fold_count(&folds)?;
         }
         let width = folds.len().max(1);
@@ -71,7 +87,7 @@ impl FrameIndex {
                 return Err(duplicate(&columns[1..], row, key_columns.is_empty(), option));
             }
         }
-        Ok(Self { keys, folds, rows })
+        Ok(Self { keys, folds, rows, payloads: payloads(calibrator)?.rechunk().into_owned() })
     }
 }
 

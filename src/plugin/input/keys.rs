@@ -240,11 +240,11 @@ impl Dictionary {
         CACHE.get_or_build(CacheKey::Codes { hash: xxh3_128(codes), null: self.null }, || {
             let codes = codes.as_chunks().0.iter().map(|&code| u32::from_le_bytes(code));
             // No row has a negative code.
-            let own = codes
+            let keys = codes
                 .zip(1..)
                 .map(|(code, at)| if code == UNKNOWN { -at } else { i64::from(code) });
             let (dictionary, rows) =
-                Self::new(&Series::new(PlSmallStr::EMPTY, Vec::from_iter(own)))?;
+                Self::new(&Series::new(PlSmallStr::EMPTY, Vec::from_iter(keys)))?;
             Ok((Self { null: self.null, ..dictionary }, 128 * rows.len()))
         })
     }

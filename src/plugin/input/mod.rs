@@ -12,6 +12,7 @@ pub mod names;
 pub mod nested;
 pub mod probabilities;
 pub mod results;
+pub mod roles;
 pub mod sample;
 pub mod scores;
 pub mod values;

@@ -99,7 +99,7 @@ pub fn chosen(all: &[String], chosen: &[String]) -> PolarsResult<Vec<usize>> {
     polars_ensure!(!chosen.is_empty(), ComputeError: "`classes` is empty; name one of {}", quoted(all));
     let position = |name: &String| {
         let as_numbers =
-            |class: &String| as_number(name).is_some_and(|own| as_number(class) == Some(own));
+            |class: &String| as_number(name).is_some_and(|number| as_number(class) == Some(number));
         let found =
             all.iter().position(|class| class == name).or_else(|| all.iter().position(as_numbers));
         found.ok_or_else(

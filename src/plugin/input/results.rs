@@ -29,7 +29,9 @@ impl Content {
         let mut single =
             kinds::ALL.iter().filter(|kind| classes.is_none() && gives_value(kind.result.meaning));
         match single.find(|kind| kind.result.fields.iter().all(has)).map(|kind| &kind.result) {
-            Some(own) => Ok(Self::Value(own.meaning, own.fields[own.fields.len() - 1])),
+            Some(results) => {
+                Ok(Self::Value(results.meaning, results.fields[results.fields.len() - 1]))
+            }
             None if classes.is_none() && region(result).is_some() => polars_bail!(
                 SchemaMismatch: "{:?} is an interval or a set of labels, and has no probability or \
                 prediction; measure it with `coverage`", result.name
@@ -39,11 +41,11 @@ impl Content {
                     Some(classes) => classes.iter().any(|class| field.name == class),
                     None => field.dtype.is_numeric() || field.dtype.is_null(),
                 };
-                let own: Vec<Field> = fields.iter().filter(is_class).cloned().collect();
+                let kept: Vec<Field> = fields.iter().filter(is_class).cloned().collect();
                 classes
-                    .map(|classes| names::positions("classes", &names::of_fields(&own), classes))
+                    .map(|classes| names::positions("classes", &names::of_fields(&kept), classes))
                     .transpose()?;
-                scores::class_fields(&Field::new(result.name.clone(), DataType::Struct(own)), None)
+                scores::class_fields(&Field::new(result.name.clone(), DataType::Struct(kept)), None)
                     .map(Self::Multiclass)
             }
         }
@@ -59,9 +61,9 @@ pub fn region(result: &Field) -> Option<&'static Results> {
         _ => &unnested,
     };
     let dtype = |name: &str| fields.iter().find(|field| field.name == name).map(Field::dtype);
-    kinds::ALL.iter().map(|kind| &kind.result).find(|own| match own.meaning {
-        Meaning::Interval => own.fields.iter().all(|name| dtype(name).is_some()),
-        Meaning::Labels => dtype(own.fields[0]).is_some_and(DataType::is_list),
+    kinds::ALL.iter().map(|kind| &kind.result).find(|results| match results.meaning {
+        Meaning::Interval => results.fields.iter().all(|name| dtype(name).is_some()),
+        Meaning::Labels => dtype(results.fields[0]).is_some_and(DataType::is_list),
         _ => false,
     })
 }

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 
 use super::lengths::{common_len, rows_of, unequal_lengths};
 use super::nested::{Flat, flatten};
+use super::roles::{ByRole, Role};
 use super::values::{count, refuse_nan};
-use super::weights::{Role, WeightColumns};
+use super::weights::WeightColumns;
 use super::{labels, scores};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::rows::{OutcomeRows, Rows};
@@ -19,30 +20,29 @@ use crate::calibration::weights::Weights;
 use crate::calibration::width::Width;
 use crate::plugin::{signals, threads};
 
-/// Checks the dtypes of scores, and of the label and weights that follow them.
+/// Checks the dtypes of the `scores`, which were taken from the score, and of the label and weights.
 pub fn check_dtypes(
     role: &str,
     scores: &[Field],
-    rest: &[Field],
-    roles: &[Role],
+    inputs: &ByRole<Field>,
     event: Option<&str>,
 ) -> PolarsResult<()> {
     for score in scores {
         scores::width(role, score)?;
     }
-    labels::check_dtype(&rest[0], event)?;
-    check_weights(&rest[1..], roles)
+    labels::check_dtype(inputs.label(), event)?;
+    check_weights(inputs)
 }
 
-pub fn check_weights(fields: &[Field], roles: &[Role]) -> PolarsResult<()> {
-    fields.iter().zip(roles).try_for_each(|(field, role)| check_number(role.name(), field))
+pub fn check_weights(inputs: &ByRole<Field>) -> PolarsResult<()> {
+    inputs.weights().try_for_each(|(role, field)| check_number(role.name(), field))
 }
 
 pub fn check_number(role: &str, field: &Field) -> PolarsResult<()> {
     if field.dtype.is_bool() { Ok(()) } else { scores::width(role, field).map(drop) }
 }
 
-/// For work that sees its rows a batch at a time, and so can count only those.
+/// Adds to a message that its counts are those of one batch, for work that sees no more.
 pub fn in_batch(rows: usize) -> impl Fn(PolarsError) -> PolarsError {
     move |error| polars_err!(ComputeError: "in a batch of {rows} rows, {error}")
 }
@@ -57,11 +57,12 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// From imploded columns: score, label, the weights that have `roles`, and any cluster.
-    pub fn of_groups(inputs: &[Series], roles: &[Role]) -> PolarsResult<Self> {
-        let groups = 0..common_len(inputs)?;
+    /// From imploded columns, each row of which is a group.
+    pub fn of_groups(inputs: &ByRole<Series>) -> PolarsResult<Self> {
+        let roles = [Role::Score, Role::Label, Role::Weight, Role::Count, Role::Cluster];
+        let groups = 0..common_len(roles.into_iter().filter_map(|role| inputs.get(role)))?;
         let flat = |input: &Series| flatten(&rows_of(input, &groups));
-        let Flat { values: score, offsets } = flat(&inputs[0])?;
+        let Flat { values: score, offsets } = flat(inputs.score())?;
         let aligned = |other: Flat, broadcasts: bool| {
             let lengths = offsets.windows(2).zip(other.offsets.windows(2));
             let mut lengths = lengths.map(|(a, b)| (a[1] - a[0], b[1] - b[0]));
@@ -77,21 +78,21 @@ impl Inputs {
                 Err(unequal_lengths(score.name(), a, other.values.name(), b))
             }
         };
-        let label = aligned(flat(&inputs[1])?, false)?;
-        let weight = |(&role, weight)| Ok((role, aligned(flat(weight)?, true)?));
-        let weights = roles.iter().zip(&inputs[2..]).map(weight).collect::<PolarsResult<_>>()?;
-        let cluster = inputs.get(2 + roles.len()).map(|cluster| aligned(flat(cluster)?, true));
+        let label = aligned(flat(inputs.label())?, false)?;
+        let weight = |(role, weight)| Ok((role, aligned(flat(weight)?, true)?));
+        let weights = inputs.weights().map(weight).collect::<PolarsResult<_>>()?;
+        let cluster = inputs.get(Role::Cluster).map(|cluster| aligned(flat(cluster)?, true));
         Ok(Self { cluster: cluster.transpose()?, score, label, weights, offsets })
     }
 
-    /// From plain score, label and optional weight columns, as one group.
-    pub fn of_rows(inputs: &[Series], roles: &[Role]) -> PolarsResult<Self> {
-        let (score, label) = (inputs[0].clone(), inputs[1].clone());
-        let repeated = |(&role, weight): (&Role, &Series)| match weight.len() {
+    /// From plain columns, as one group.
+    pub fn of_rows(inputs: &ByRole<Series>) -> PolarsResult<Self> {
+        let (score, label) = (inputs.score().clone(), inputs.label().clone());
+        let repeated = |(role, weight): (Role, &Series)| match weight.len() {
             1 => (role, weight.new_from_index(0, score.len())),
             _ => (role, weight.clone()),
         };
-        let weights: Vec<_> = roles.iter().zip(&inputs[2..]).map(repeated).collect();
+        let weights: Vec<_> = inputs.weights().map(repeated).collect();
         let others = || weights.iter().map(|weight| &weight.1).chain([&label]);
         if let Some(other) = others().find(|other| other.len() != score.len()) {
             return Err(unequal_lengths(score.name(), score.len(), other.name(), other.len()));
@@ -189,6 +190,7 @@ impl Sample {
         0..self.label.len()
     }
 
+    /// The rows of each group.
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> {
         self.offsets.windows(2).map(|group| group[0]..group[1])
     }
@@ -224,7 +226,7 @@ impl Sample {
         self.weights.view(group.clone())
     }
 
-    /// With the score column at this position.
+    /// The rows of a group, with the score column at this position.
     pub fn outcome_rows<'a>(
         &'a self,
         at: usize,

@@ -4,6 +4,7 @@ use polars::prelude::*;
 
 use super::names;
 use super::nested::flatten;
+use super::roles::ByRole;
 use crate::calibration::width::Width;
 
 /// Float64 holds every integer up to this exactly.
@@ -72,6 +73,16 @@ pub fn loses_digits(column: &Series, floats: &Float64Chunked) -> PolarsResult<bo
         return Ok(false);
     }
     Ok(!floats.cast(column.dtype())?.equals_missing(column))
+}
+
+/// The classes that were given. Without them, integer labels are positions in an Array.
+pub fn classes_of(inputs: &ByRole<Field>, given: Option<&[String]>) -> Option<Vec<String>> {
+    match (given, &inputs.score().dtype) {
+        (None, &DataType::Array(_, size)) if inputs.label().dtype.is_integer() => {
+            Some((0..size).map(|class| class.to_string()).collect())
+        }
+        _ => given.map(<[String]>::to_vec),
+    }
 }
 
 /// The field of each class, from a struct or from an Array or List with `classes`.

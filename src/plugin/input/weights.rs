@@ -3,29 +3,12 @@
 use std::ops::Range;
 
 use polars::prelude::*;
-use serde::{Deserialize, Serialize};
 
+use super::roles::Role;
 use super::scores;
 use super::values::{count, refuse, refuse_nan};
 use crate::calibration::weights::Weights;
 use crate::calibration::{Error, MAX_TOTAL_COUNT};
-
-/// What an input after the label is.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Weight,
-    Count,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Weight => "weight",
-            Self::Count => "count",
-        }
-    }
-}
 
 pub struct WeightColumns(pub Vec<(Role, Float64Chunked)>);
 

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use crate::calibration::kinds::{Meaning, Results};
 use crate::calibration::metrics::coverage::{Coverage, Judged, of_interval};
 use crate::plugin::input::nested::{fields_of, flatten, inner};
+use crate::plugin::input::roles::Roles;
 use crate::plugin::input::sample::{self, Inputs, Sample};
-use crate::plugin::input::weights::Role;
 use crate::plugin::input::{labels, results, scores, values};
 use crate::plugin::output::{float_columns, float_fields, nullable_struct};
 
@@ -17,23 +17,24 @@ const MEANS: [&str; 3] = ["covered", "size", "interval_score"];
 #[derive(Deserialize)]
 struct CoverageOptions {
     level: Option<f64>,
-    weights: Vec<Role>,
+    roles: Roles,
 }
 
 fn region(inputs: &[Field], options: &CoverageOptions) -> PolarsResult<&'static Results> {
-    let inputs = inner(inputs);
-    let Some(region) = results::region(&inputs[0]) else {
+    let fields = inner(inputs);
+    let inputs = options.roles.of(&fields);
+    let Some(region) = results::region(inputs.score()) else {
         polars_bail!(
             SchemaMismatch: "{:?} has dtype {:?}, but `coverage` needs what `predict` gives for \
             `fit_interval` or `fit_label_set`; `lower` and `upper` bound a mean, and not the outcome",
-            inputs[0].name, inputs[0].dtype
+            inputs.score().name, inputs.score().dtype
         );
     };
     match region.meaning {
-        Meaning::Interval => sample::check_number("outcome", &inputs[1])?,
-        _ => labels::check_dtype(&inputs[1], None)?,
+        Meaning::Interval => sample::check_number("outcome", inputs.label())?,
+        _ => labels::check_dtype(inputs.label(), None)?,
     }
-    sample::check_weights(&inputs[2..], &options.weights).map(|()| region)
+    sample::check_weights(&inputs).map(|()| region)
 }
 
 fn coverage_field(inputs: &[Field], options: CoverageOptions) -> PolarsResult<Field> {
@@ -45,21 +46,22 @@ fn coverage_field(inputs: &[Field], options: CoverageOptions) -> PolarsResult<Fi
 #[polars_expr(output_type_func_with_kwargs=coverage_field)]
 fn coverage(inputs: &[Series], kwargs: CoverageOptions) -> PolarsResult<Series> {
     let region = region(&fields_of(inputs), &kwargs)?;
-    let groups = Inputs::of_groups(inputs, &kwargs.weights)?;
-    let own = region.fields.iter().map(|name| groups.score.struct_()?.field_by_name(name));
-    let own: Vec<Series> = match groups.score.dtype().is_list() {
+    let groups = Inputs::of_groups(&kwargs.roles.of(inputs))?;
+    let fields = region.fields.iter().map(|name| groups.score.struct_()?.field_by_name(name));
+    let fields: Vec<Series> = match groups.score.dtype().is_list() {
         true => vec![groups.score.clone()],
-        false => own.collect::<PolarsResult<_>>()?,
+        false => fields.collect::<PolarsResult<_>>()?,
     };
     let (found, level) = match region.meaning {
-        Meaning::Interval => (of_intervals(groups, own)?, kwargs.level),
-        _ => (of_sets(groups, &own[0])?, None),
+        Meaning::Interval => (of_intervals(groups, fields)?, kwargs.level),
+        _ => (of_sets(groups, &fields[0])?, None),
     };
-    let means =
-        |own: &Coverage| [Some(own.covered), Some(own.size), level.map(|l| own.interval_score(l))];
-    let rows = found.iter().map(|own| Some(own.as_ref()?.rows.round() as i64));
+    let means = |group: &Coverage| {
+        [Some(group.covered), Some(group.size), level.map(|l| group.interval_score(l))]
+    };
+    let rows = found.iter().map(|group| Some(group.as_ref()?.rows.round() as i64));
     let mut fields = vec![rows.collect::<Series>().with_name("n".into())];
-    fields.extend(float_columns(MEANS, found.iter().map(|own| own.as_ref().map(means))));
+    fields.extend(float_columns(MEANS, found.iter().map(|group| group.as_ref().map(means))));
     nullable_struct(inputs[0].name(), &fields, found.iter().map(Option::is_some))
 }
 
@@ -98,7 +100,7 @@ fn of_sets(groups: Inputs, sets: &Series) -> PolarsResult<Vec<Option<Coverage>>>
     // A label that the model lacks is in no set.
     let labels = labels::classes_or(&sample.label, &classes, Some(classes.len() as u32))?;
     by_group(&sample, |row| {
-        let own = &codes[sets.offsets[row]..sets.offsets[row + 1]];
-        (own.contains(&labels[row]), own.len() as f64, 0.0)
+        let set = &codes[sets.offsets[row]..sets.offsets[row + 1]];
+        (set.contains(&labels[row]), set.len() as f64, 0.0)
     })
 }

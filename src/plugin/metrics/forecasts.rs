@@ -14,9 +14,9 @@ use crate::calibration::width::Width;
 use crate::plugin::input::clusters::{self, ClusterIds};
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::results::Content;
+use crate::plugin::input::roles::{Role, Roles};
 use crate::plugin::input::sample::{self, Inputs, Sample};
 use crate::plugin::input::scores::{self, Ragged};
-use crate::plugin::input::weights::Role;
 use crate::plugin::input::{labels, names, probabilities, values};
 
 /// What a diagnostic takes.
@@ -34,7 +34,7 @@ enum Accepted {
 pub struct ForecastOptions {
     event: Option<String>,
     classes: Option<Vec<String>>,
-    pub weights: Vec<Role>,
+    pub roles: Roles,
     task: Accepted,
     /// The classes to report on, if not all.
     chosen: Option<Vec<String>>,
@@ -50,10 +50,12 @@ pub enum Target {
 impl ForecastOptions {
     /// Checks the dtypes, and says what is predicted.
     pub fn target(&self, inputs: &[Field]) -> PolarsResult<Target> {
-        let (name, event) = (&inputs[0].name, self.event.as_deref());
+        let inputs = self.roles.of(inputs);
+        let (name, event) = (&inputs.score().name, self.event.as_deref());
+        let classes = scores::classes_of(&inputs, self.classes.as_deref());
         let plain = if self.task == Accepted::Regression { Target::Amount } else { Target::Event };
-        let (fields, target) = match Content::of(&inputs[0], self.classes.as_deref())? {
-            Content::Plain => (inputs[..1].to_vec(), plain),
+        let (fields, target) = match Content::of(inputs.score(), classes.as_deref())? {
+            Content::Plain => (vec![inputs.score().clone()], plain),
             Content::Value(Meaning::Probability, _) => (Vec::new(), plain),
             Content::Value(..) if self.task == Accepted::Probabilities => polars_bail!(
                 SchemaMismatch: "{name:?} is a regression result, but this diagnostic needs \
@@ -73,10 +75,10 @@ impl ForecastOptions {
             SchemaMismatch: "`event` does not apply to the {what} result {name:?}; leave it out"
         );
         if target == Target::Amount {
-            sample::check_number("outcome", &inputs[1])?;
+            sample::check_number("outcome", inputs.label())?;
         }
-        inputs.get(2 + self.weights.len()).map(clusters::check_dtype).transpose()?;
-        sample::check_dtypes(target.role(), &fields, &inputs[1..], &self.weights, event)?;
+        inputs.get(Role::Cluster).map(clusters::check_dtype).transpose()?;
+        sample::check_dtypes(target.role(), &fields, &inputs, event)?;
         Ok(target)
     }
 
@@ -116,12 +118,12 @@ pub type ByGroup<T> = Vec<Option<Vec<T>>>;
 impl Forecasts {
     pub fn of_groups(inputs: &[Series], common: &ForecastOptions) -> PolarsResult<Self> {
         let target = common.target_of_groups(&fields_of(inputs))?;
-        Self::new(Inputs::of_groups(inputs, &common.weights)?, target, common, labels::binary)
+        Self::new(Inputs::of_groups(&common.roles.of(inputs))?, target, common, labels::binary)
     }
 
     pub fn of_rows(inputs: &[Series], common: &ForecastOptions) -> PolarsResult<Self> {
         let target = common.target(&fields_of(inputs))?;
-        Self::new(Inputs::of_rows(inputs, &common.weights)?, target, common, labels::binary_part)
+        Self::new(Inputs::of_rows(&common.roles.of(inputs))?, target, common, labels::binary_part)
             .map_err(sample::in_batch(inputs[0].len()))
     }
 
@@ -132,7 +134,8 @@ impl Forecasts {
         read: fn(&Series, Option<&str>) -> PolarsResult<labels::BinaryLabels>,
     ) -> PolarsResult<Self> {
         let (score, all) = (inputs.score.clone(), target.classes());
-        let columns = match Content::of(&score.field(), common.classes.as_deref())? {
+        let classes = Some(all).filter(|all| !all.is_empty());
+        let columns = match Content::of(&score.field(), classes)? {
             Content::Plain => vec![score.clone()],
             Content::Value(_, field) => {
                 vec![score.struct_()?.field_by_name(field)?.with_name(score.name().clone())]
@@ -208,9 +211,9 @@ impl Forecasts {
                 Labels::Binary(labels) => vec![binary(0, &labels.events[group])],
                 Labels::Classes(labels) => {
                     let against_the_rest = |&class: &usize| {
-                        let own =
+                        let events =
                             labels[group.clone()].iter().map(|&label| label as usize == class);
-                        binary(class, &own.collect::<Vec<_>>())
+                        binary(class, &events.collect::<Vec<_>>())
                     };
                     self.positions.par_iter().map(against_the_rest).collect()
                 }

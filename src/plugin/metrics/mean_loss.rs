@@ -76,23 +76,24 @@ fn first_field(inputs: &[Field]) -> PolarsResult<Field> {
 #[polars_expr(output_type_func=first_field)]
 fn checked_mean(inputs: &[Series], kwargs: MeanOptions) -> PolarsResult<Series> {
     let groups = 0..common_len(inputs)?;
-    let differing = |at: usize| -> PolarsResult<Option<[String; 2]>> {
-        let [a, b] = [at, at + 1].map(|at| rows_of(&inputs[at], &groups).cast(&DataType::String));
+    let [mean, rows, labels, of_event @ ..] = inputs else { unreachable!("Python sends three") };
+    let differing = |pair: [&Series; 2]| -> PolarsResult<Option<[String; 2]>> {
+        let [a, b] = pair.map(|column| rows_of(column, &groups).cast(&DataType::String));
         let (a, b) = (a?, b?);
         let pair = a.str()?.iter().zip(b.str()?.iter()).find(|(a, b)| a != b);
         Ok(pair.map(|(a, b)| [a, b].map(|value| value.unwrap_or_default().into())))
     };
-    if let Some([rows, labels]) = differing(1)? {
-        return Err(unequal_lengths(inputs[0].name(), rows, &kwargs.label, labels));
+    if let Some([rows, labels]) = differing([rows, labels])? {
+        return Err(unequal_lengths(mean.name(), rows, &kwargs.label, labels));
     }
-    if let Some(event) = &kwargs.event
-        && let Some(others) = differing(3)?
-    {
-        return Err(labels::not_binary(&kwargs.label, event, others.into()));
+    if let (Some(event), [least, greatest, events]) = (&kwargs.event, of_event) {
+        if let Some(others) = differing([least, greatest])? {
+            return Err(labels::not_binary(&kwargs.label, event, others.into()));
+        }
+        if events.sum::<u64>()? == 0 {
+            let other = least.str()?.iter().flatten().next().map(String::from);
+            labels::check_absent_event(&kwargs.label, Some(event), other.as_ref())?;
+        }
     }
-    if kwargs.event.is_some() && inputs[5].sum::<u64>()? == 0 {
-        let other = inputs[3].str()?.iter().flatten().next().map(String::from);
-        labels::check_absent_event(&kwargs.label, kwargs.event.as_deref(), other.as_ref())?;
-    }
-    Ok(inputs[0].clone())
+    Ok(mean.clone())
 }

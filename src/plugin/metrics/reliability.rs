@@ -11,7 +11,7 @@ use crate::calibration::metrics::reliability::{
     BinBand, ReliabilityBin, mean_gap, of_amounts, of_events,
 };
 use crate::plugin::input::nested::fields_of;
-use crate::plugin::input::weights::Role;
+use crate::plugin::input::roles::Role;
 
 #[derive(Deserialize)]
 struct BinOptions {
@@ -38,7 +38,7 @@ fn reliability(inputs: &[Series], kwargs: BinOptions) -> PolarsResult<Series> {
         |rows, width, _| of_events(rows, width, &kwargs.bins, kwargs.band),
         |rows, width, _| of_amounts(rows, width, &kwargs.bins, kwargs.band),
     )?;
-    let is_weighted = kwargs.common.weights.contains(&Role::Weight);
+    let is_weighted = kwargs.common.roles.has(Role::Weight);
     let value = |name: &str| -> fn(&ReliabilityBin) -> Option<f64> {
         match name {
             "mean_probability" | "mean_prediction" => |bin| Some(bin.mean_prediction),

@@ -15,7 +15,7 @@ pub fn field(
     let mut fields = float_fields(names);
     for field in &mut fields {
         if matches!(&*field.name, "n" | "events")
-            || field.name == "count" && common.weights.is_empty()
+            || field.name == "count" && !common.roles.has_weight_or_count()
         {
             field.dtype = DataType::Int64;
         }

@@ -9,8 +9,8 @@ use crate::calibration::metrics::threshold::{self as core, Promise};
 use crate::plugin::input::labels;
 use crate::plugin::input::nested::{fields_of, inner};
 use crate::plugin::input::results::Content;
+use crate::plugin::input::roles::Roles;
 use crate::plugin::input::sample::{self, Inputs};
-use crate::plugin::input::weights::Role;
 use crate::plugin::output::{float_columns, float_fields, struct_of};
 
 const FIELDS: [&str; 4] = ["threshold", "precision", "recall", "flagged"];
@@ -20,20 +20,21 @@ struct ThresholdOptions {
     promise: Promise,
     confidence: f64,
     event: Option<String>,
-    weights: Vec<Role>,
+    roles: Roles,
     descending: bool,
     check_direction: bool,
 }
 
 /// Gives the field that holds the scores, if they are a result of `predict`.
 fn check(inputs: &[Field], options: &ThresholdOptions) -> PolarsResult<Option<&'static str>> {
-    let (inputs, event) = (inner(inputs), options.event.as_deref());
-    let field = match Content::of(&inputs[0], None) {
+    let (fields, event) = (inner(inputs), options.event.as_deref());
+    let inputs = options.roles.of(&fields);
+    let field = match Content::of(inputs.score(), None) {
         Ok(Content::Value(_, field)) => Some(field),
         _ => None,
     };
-    let plain = &inputs[..usize::from(field.is_none())];
-    sample::check_dtypes("score", plain, &inputs[1..], &options.weights, event).map(|()| field)
+    let plain = if field.is_none() { std::slice::from_ref(inputs.score()) } else { &[] };
+    sample::check_dtypes("score", plain, &inputs, event).map(|()| field)
 }
 
 fn threshold_field(inputs: &[Field], options: ThresholdOptions) -> PolarsResult<Field> {
@@ -45,7 +46,7 @@ fn threshold_field(inputs: &[Field], options: ThresholdOptions) -> PolarsResult<
 fn threshold(inputs: &[Series], kwargs: ThresholdOptions) -> PolarsResult<Series> {
     let field = check(&fields_of(inputs), &kwargs)?;
     let ThresholdOptions { promise, confidence, descending, .. } = kwargs;
-    let mut groups = Inputs::of_groups(inputs, &kwargs.weights)?;
+    let mut groups = Inputs::of_groups(&kwargs.roles.of(inputs))?;
     if let Some(field) = field {
         groups.score = groups.score.struct_()?.field_by_name(field)?;
     }
@@ -65,6 +66,6 @@ fn threshold(inputs: &[Series], kwargs: ThresholdOptions) -> PolarsResult<Series
         };
         Ok(core::threshold(rows, promise, confidence)?.map(as_given))
     })?;
-    let fields = float_columns(FIELDS, found.into_iter().map(|own| Some(own?.map(Some))));
+    let fields = float_columns(FIELDS, found.into_iter().map(|values| Some(values?.map(Some))));
     struct_of(inputs[0].name(), &fields)
 }

@@ -122,8 +122,9 @@ fn report(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
         let classes = classes?;
         let tests = classes.iter().map(|class| class.test).chain(favourite.map(|found| found.test));
         let (_, test) = Test::of_classes(&Vec::from_iter(tests))?;
-        let [first, second] = [0, 1].map(|at| Some(classes.iter().map(|own| own.losses[at]).sum()));
-        let areas: Vec<f64> = classes.iter().filter_map(|own| own.area).collect();
+        let [first, second] =
+            [0, 1].map(|at| Some(classes.iter().map(|class| class.losses[at]).sum()));
+        let areas: Vec<f64> = classes.iter().filter_map(|class| class.area).collect();
         let area = (!areas.is_empty()).then(|| areas.iter().sum::<f64>() / areas.len() as f64);
         let (accuracy, error) = favourite.map(|found| (found.accuracy, found.error)).unzip();
         let (observed, expected, p_value) =

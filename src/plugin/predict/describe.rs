@@ -39,13 +39,14 @@ fn describe(inputs: &[Series]) -> PolarsResult<Series> {
     let (signature, payloads) = (Signature::of(&inputs[0].field())?, payloads(&inputs[0])?);
     let sizes = inputs[0].struct_()?.field_by_name("n")?.cast(&DataType::Int64)?;
     let given: Vec<_> = payloads.iter().zip(sizes.i64()?.iter()).collect();
-    let row =
-        |(payload, n): (Option<&[u8]>, _)| payload.map(|own| row(own, n, &signature)).transpose();
+    let row = |(payload, n): (Option<&[u8]>, _)| {
+        payload.map(|bytes| row(bytes, n, &signature)).transpose()
+    };
     let rows: Vec<_> =
         threads::install(|| given.into_par_iter().map(row).collect::<PolarsResult<_>>())?;
     let column = |(at, (name, dtype)): (usize, &(&str, DataType))| {
         let value = |row: &Option<[AnyValue<'static>; FIELDS.len()]>| {
-            row.as_ref().map_or(AnyValue::Null, |own| own[at].clone())
+            row.as_ref().map_or(AnyValue::Null, |values| values[at].clone())
         };
         Series::from_any_values_and_dtype(
             (*name).into(),
@@ -59,7 +60,7 @@ fn describe(inputs: &[Series]) -> PolarsResult<Series> {
     struct_of(inputs[0].name(), &columns)
 }
 
-/// In the order of [`FIELDS`].
+/// Describes one calibrator, in the order of [`FIELDS`].
 fn row(
     bytes: &[u8],
     n: Option<i64>,

@@ -1,78 +1,75 @@
-//! Resolved calibrators outside a query: for single rows, and as lines for SQL.
+//! A deployment outside a query: for single rows, and as lines for SQL.
+
+use std::collections::BTreeMap;
 
 use polars::prelude::*;
 
-use super::deployment::{KeyedSet, Resolved, check_fallback};
-use super::load;
+use super::deployment::Deployment;
+use super::frame::{self, Header};
 use super::options::PredictOptions;
+use super::source::Source;
 use crate::calibration::predict::{FoldPredictors, Line, Predictor, Task};
 use crate::calibration::width::Width;
 use crate::plugin::input::calibrators::Signature;
-use crate::plugin::input::frames::FrameBytes;
-use crate::plugin::input::keys::{self, Key};
-use crate::plugin::input::names;
+use crate::plugin::input::frames::{FrameBytes, FrameColumns};
+use crate::plugin::input::keys::Key;
 
 pub struct Export {
     signature: Signature,
-    resolved: Resolved,
+    deployment: Deployment,
 }
 
 impl Export {
-    /// From the bytes of each source, with the checks of `predict`.
+    /// Loads the bytes of each source, with the checks of `predict`.
     pub fn new(frames: &[&[u8]], options: &PredictOptions) -> PolarsResult<Self> {
-        let read = frames.iter().map(|&bytes| FrameBytes(bytes).read());
-        let read: Vec<Series> = read.collect::<PolarsResult<_>>()?;
-        let first = read[0].struct_()?.struct_fields();
-        let (predictor, skip) = (
-            options.predictor(Signature::of(&first[0])?)?,
-            1 + usize::from(options.fold.is_some()),
-        );
-
-        let mut levels: Vec<KeyedSet> = Vec::new();
-        for ((&bytes, frame), source) in frames.iter().zip(&read).zip(&options.sources) {
-            let fields = frame.struct_()?.struct_fields();
-            check_fallback(&predictor.signature, &Signature::of(&fields[0])?)?;
-            for (&at, own) in source.keys.iter().zip(&fields[skip..]) {
-                keys::check_match(&first[skip + at], own)?;
-            }
-            let models = load::frame(FrameBytes(bytes).token(), || Ok(frame.clone()), &predictor)?;
-            let main = levels.first().map_or(&models, |level| &level.models);
-            names::positions("folds", &main.folds, &models.folds)?;
-            levels.push(KeyedSet { models, keys: source.keys.clone() });
+        let (mut sources, mut read, has_folds) = (Vec::new(), Vec::new(), options.fold.is_some());
+        // There are no rows yet, so the first frame that has a key stands for them.
+        let mut first_keys = BTreeMap::new();
+        for (&bytes, source) in frames.iter().zip(&options.sources) {
+            let frame = FrameBytes(bytes).read()?;
+            let fields = frame.struct_()?.struct_fields().to_vec();
+            let keys = source.keys.iter().zip(FrameColumns::of(&fields, has_folds).keys);
+            let keys = Vec::from_iter(
+                keys.map(|(at, key)| first_keys.entry(at).or_insert(key.clone()).clone()),
+            );
+            sources.push(Source::of_frame(Header { token: None, fields }, has_folds, &keys)?);
+            read.push((FrameBytes(bytes).token(), frame));
         }
-        if levels.len() == 1 && !read[0].is_empty() {
-            levels[0].models.check_not_null()?;
-        }
-        Ok(Self { signature: predictor.signature, resolved: Resolved::new(levels)? })
+        let predictor = Deployment::plan(&sources, options)?;
+        let sets =
+            read.iter().map(|(token, frame)| frame::load(frame, *token, options, &predictor));
+        let deployment = Deployment::new(sets.collect::<PolarsResult<_>>()?, options)?;
+        Ok(Self { signature: predictor.signature, deployment })
     }
 
     pub fn folds(&self) -> &[String] {
-        &self.resolved.levels[0].models.folds
+        self.deployment.folds()
     }
 
-    /// Gives nothing for a key that has no model.
+    /// Predicts one row, unless its key has no calibrator.
     pub fn predict(
         &self,
         scores: Vec<f64>,
         widths: &[Width],
         key: &[Key],
     ) -> PolarsResult<Option<Vec<f64>>> {
-        let predict = |model| Ok(self.task(model)?.predict_row(model, scores, widths)?);
-        self.resolved.model(key).map(predict).transpose()
+        let predict =
+            |calibrator| Ok(self.task(calibrator)?.predict_row(calibrator, scores, widths)?);
+        self.deployment.calibrator(key).map(predict).transpose()
     }
 
-    /// Every model, in the order that they are tried, with its level and its row in that frame.
-    pub fn models(&self) -> impl Iterator<Item = (usize, usize, &FoldPredictors)> {
-        self.resolved.sets().enumerate().flat_map(|(level, set)| {
-            let (model, rows) = (set.model_of(), set.key_rows.iter().enumerate());
-            let each = rows.filter_map(move |(key, &row)| Some((level, row?, model(key))));
-            each.filter(|(.., model)| !model.is_empty())
+    /// Every calibrator, in the order that they are tried, with its source and its row in that frame.
+    pub fn calibrators(&self) -> impl Iterator<Item = (usize, usize, &FoldPredictors)> {
+        self.deployment.sets().enumerate().flat_map(|(source, set)| {
+            let (calibrator, rows) = (set.calibrator_of(), set.key_rows.iter().enumerate());
+            let each = rows.filter_map(move |(key, &row)| Some((source, row?, calibrator(key))));
+            each.filter(|(.., calibrator)| !calibrator.is_empty())
         })
     }
 
-    pub fn task(&self, model: &FoldPredictors) -> PolarsResult<Task> {
+    pub fn task(&self, calibrator: &FoldPredictors) -> PolarsResult<Task> {
         let Signature { kind, classes } = &self.signature;
-        Ok(kind.task(model[0].style(), classes.len(), model.len())?)
+        Ok(kind.task(calibrator[0].style(), classes.len(), calibrator.len())?)
     }
 }
 

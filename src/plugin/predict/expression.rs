@@ -9,10 +9,11 @@ use pyo3_polars::derive::polars_expr;
 use pyo3_polars::export::polars_arrow::bitmap::{Bitmap, BitmapBuilder};
 use rayon::prelude::*;
 
-use super::deployment::{KeyedSet, Resolved, lacks_model};
+use super::deployment::{Deployment, lacks_calibrator};
 use super::options::PredictOptions;
+use super::predictor_set::PredictorSet;
 use super::request::Request;
-use super::source::Layout;
+use super::source::{Layout, Source};
 use super::{codes, frame, load, result};
 use crate::calibration::lookup::BLOCK;
 use crate::calibration::predict::{ByRow, FoldPredictors, Output, OutputPiece, Task, Written};
@@ -20,12 +21,13 @@ use crate::plugin::input::calibrators::Signature;
 use crate::plugin::input::keys::Finder;
 use crate::plugin::input::lengths::{common_len, rows_of};
 use crate::plugin::input::nested::fields_of;
+use crate::plugin::input::roles::Role;
 use crate::plugin::input::scores::{self, Ragged};
 use crate::plugin::{signals, threads};
 
-/// Rows that are cast, matched to models and written together, while they are in cache.
+/// Rows that are cast, matched to calibrators and written together, while they are in cache.
 const PIECE: usize = 1 << 15;
-/// Fewer with keys, so that the rows' models do not push the tables out of cache.
+/// Fewer with keys, so that the rows' calibrators do not push the tables out of cache.
 const KEYED_PIECE: usize = 1 << 12;
 /// Up to so many keys, rows are grouped by key within each piece.
 const MAX_GROUPS: usize = 32;
@@ -56,22 +58,26 @@ fn predict(inputs: &[Series], kwargs: PredictOptions) -> PolarsResult<Series> {
 pub fn predict_columns(inputs: &[Series], options: &PredictOptions) -> PolarsResult<Series> {
     let request = Request::new(&fields_of(inputs), options)?;
     let (name, dtype) = (inputs[0].name(), result::dtype(&request, options.details)?);
-    let (row_inputs, rest) = inputs.split_at(1 + options.keys);
-    let (calibrators, known_codes) = rest.split_at(request.sources.len());
+    let by_role = options.roles.of(inputs);
+    let [keys, calibrators, codes] =
+        [Role::Key, Role::Calibrators, Role::Codes].map(|role| by_role.all(role));
     let sources = request.sources.iter().zip(calibrators);
     let columns = sources.filter(|(source, _)| !matches!(source.layout, Layout::Frame(_)));
-    let rows = common_len(row_inputs.iter().chain(columns.map(|(_, column)| column)))?;
-    if rows == 0 || rest.iter().any(|input| input.is_empty()) {
+    let rows = common_len(
+        [by_role.score()].into_iter().chain(keys).chain(columns.map(|(_, column)| column)),
+    )?;
+    if rows == 0 || calibrators.iter().chain(codes).any(|input| input.is_empty()) {
         return Ok(Series::new_empty(name.clone(), &dtype));
     }
     let nulls = || Series::full_null(name.clone(), rows, &dtype);
-    let Some(resolved) = resolve(&request, calibrators, options)? else { return Ok(nulls()) };
+    let Some(sets) = load_sets(&request, calibrators)? else { return Ok(nulls()) };
+    let deployment = Deployment::new(sets, options)?;
 
-    let (mut finders, mut known_codes) = (resolved.finders(&row_inputs[1..]), known_codes.iter());
+    let (mut finders, mut codes) = (deployment.finders(keys), codes.iter());
     for (finder, source) in finders.iter_mut().zip(&options.sources) {
-        for (&at, packed) in source.coded.iter().zip(&mut known_codes) {
+        for (&at, packed) in source.coded.iter().zip(&mut codes) {
             if let (Some(finder), Some(codes)) = (&mut *finder, codes::read(packed))
-                && row_inputs[1 + source.keys[at]].dtype().is_integer()
+                && keys[source.keys[at]].dtype().is_integer()
             {
                 finder.recode(at, codes)?;
             }
@@ -80,15 +86,15 @@ pub fn predict_columns(inputs: &[Series], options: &PredictOptions) -> PolarsRes
 
     // Formats may share a frame. Each style is run apart, with null for the others' rows.
     let (examples, Signature { kind, classes }) =
-        (resolved.examples(), &request.predictor.signature);
+        (deployment.examples(), &request.predictor.signature);
     signals::interruptible(|interrupt| {
         let mut result: Option<Series> = None;
         for (&style, &stand_in) in &examples {
             let mut job = Job {
                 request: &request,
                 task: Task { interrupt, ..kind.task(style, classes.len(), request.folds.len())? },
-                scores: &inputs[0],
-                resolved: &resolved,
+                scores: by_role.score(),
+                deployment: &deployment,
                 finders: &finders,
                 stand_in,
                 is_alone: examples.len() == 1,
@@ -96,51 +102,46 @@ pub fn predict_columns(inputs: &[Series], options: &PredictOptions) -> PolarsRes
             };
             let is_rounded = (0..request.columns.len()).any(|at| job.is_rounded(at));
             if job.is_alone && !options.details && !is_rounded {
-                job.by_key = resolved.by_key(&finders, MAX_GROUPS.min(rows / LEAST_ROWS_PER_GROUP));
+                job.by_key =
+                    deployment.by_key(&finders, MAX_GROUPS.min(rows / LEAST_ROWS_PER_GROUP));
             }
-            let own = job.run(rows, options.details)?;
+            let part = job.run(rows, options.details)?;
             result = Some(match result {
-                Some(others) => own.zip_with(&own.is_not_null(), &others)?,
-                None => own,
+                Some(others) => part.zip_with(&part.is_not_null(), &others)?,
+                None => part,
             });
         }
         Ok(result.unwrap_or_else(nulls))
     })
 }
 
-/// Gives nothing if `when/then` has masked every row of a frame's content.
-fn resolve(
-    request: &Request,
-    calibrators: &[Series],
-    options: &PredictOptions,
-) -> PolarsResult<Option<Resolved>> {
-    let (predictor, mut levels) = (&request.predictor, Vec::new());
-    for ((source, input), own) in request.sources.iter().zip(calibrators).zip(&options.sources) {
-        let models = match source.layout {
+/// Loads each source. It gives nothing if `when/then` has masked every row of a frame's content.
+fn load_sets(request: &Request, inputs: &[Series]) -> PolarsResult<Option<Vec<Arc<PredictorSet>>>> {
+    let predictor = &request.predictor;
+    let load = |(source, input): (&Source, &Series)| {
+        let set = match source.layout {
             Layout::Frame(_) => frame::open(input, predictor)?,
             Layout::Column => Some(Arc::new(load::column(input, predictor)?)),
             Layout::FoldLists(fold, at) => {
                 Some(Arc::new(load::fold_lists(input, (fold, at), &request.folds, predictor)?))
             }
         };
-        let Some(models) = models else { return Ok(None) };
-        request.check(&models)?;
-        levels.push(KeyedSet { models, keys: own.keys.clone() });
-    }
-    Resolved::new(levels).map(Some)
+        set.map(|set| request.check(&set).map(|()| set)).transpose()
+    };
+    request.sources.iter().zip(inputs).map(load).collect()
 }
 
 struct Job<'a> {
     request: &'a Request,
     task: Task,
     scores: &'a Series,
-    resolved: &'a Resolved,
+    deployment: &'a Deployment,
     finders: &'a [Option<Finder<'a>>],
-    /// Computes the rows that have no model and will be null, so that the kernels need no branch.
+    /// Computes the rows that have no calibrator and will be null, so that the kernels need no branch.
     stand_in: &'a FoldPredictors,
-    /// Whether all models are of the task's style.
+    /// Whether all calibrators are of the task's style.
     is_alone: bool,
-    /// What [`Resolved::by_key`] gives, if rows are to be grouped by key.
+    /// What [`Deployment::by_key`] gives, if rows are to be grouped by key.
     by_key: Option<Vec<&'a FoldPredictors>>,
 }
 
@@ -168,10 +169,10 @@ impl<'a> Job<'a> {
         }
         // Each piece is converted while it is in cache, and its columns are never held for all rows.
         let starts: Vec<usize> = (0..rows).step_by(piece).collect();
-        let own = |&start: &usize| fill(start..rows.min(start + piece), false);
+        let convert = |&start: &usize| fill(start..rows.min(start + piece), false);
         let pieces: PolarsResult<Vec<Series>> = match parallel {
-            true => threads::install(|| starts.par_iter().map(own).collect()),
-            false => starts.iter().map(own).collect(),
+            true => threads::install(|| starts.par_iter().map(convert).collect()),
+            false => starts.iter().map(convert).collect(),
         };
         let mut pieces = pieces?.into_iter();
         let first = pieces.next().unwrap_or_default();
@@ -193,46 +194,56 @@ impl<'a> Job<'a> {
         let rows = &piece.rows.clone();
         let columns = self.score_columns(rows)?;
         let validities = columns.iter().filter_map(|column| column.rechunk_validity());
-        let validity = |has_model| (validities.chain(has_model).reduce(|a, b| &a & &b), rows.len());
+        let validity =
+            |has_calibrator| (validities.chain(has_calibrator).reduce(|a, b| &a & &b), rows.len());
         if let (Some(by_key), Some(finder)) = (&self.by_key, &self.finders[0]) {
             let (mut keys, other) = (finder.find(rows)?, by_key.len() as u32 - 1);
             let scores: Vec<&[f64]> = columns.iter().map(scores::values).collect();
             let (least, most) = self.task.backend.run(|| clamp(&mut keys, other));
-            let has_model = lacks_model(&by_key[least as usize..=most as usize])
+            let has_calibrator = lacks_calibrator(&by_key[least as usize..=most as usize])
                 .then(|| keys.iter().map(|&key| !by_key[key as usize].is_empty()).collect());
-            let models = Vec::from_iter(
-                by_key.iter().map(|&own| if own.is_empty() { self.stand_in } else { own }),
+            let calibrators = Vec::from_iter(
+                by_key.iter().map(|&found| if found.is_empty() { self.stand_in } else { found }),
             );
             let written = match least == most {
-                true => piece.write(ByRow::Shared(models[least as usize]), &scores),
-                false => piece.write_grouped(&models, keys, &scores),
+                true => piece.write(ByRow::Shared(calibrators[least as usize]), &scores),
+                false => piece.write_grouped(&calibrators, keys, &scores),
             };
-            return Ok((written, validity(has_model)));
+            return Ok((written, validity(has_calibrator)));
         }
-        let mut per_row = self.resolved.models(self.finders, rows)?;
+        let mut per_row = self.deployment.calibrators(self.finders, rows)?;
         if !self.is_alone {
-            let is_other =
-                |model: &FoldPredictors| model.iter().any(|fold| fold.style() != self.task.style);
-            per_row.iter_mut().filter(|model| is_other(model)).for_each(|model| *model = &[]);
+            let is_other = |calibrator: &FoldPredictors| {
+                calibrator.iter().any(|fold| fold.style() != self.task.style)
+            };
+            per_row
+                .iter_mut()
+                .filter(|calibrator| is_other(calibrator))
+                .for_each(|calibrator| *calibrator = &[]);
         }
-        let mut has_model = None;
-        if lacks_model(&per_row) {
-            has_model = Some(
-                per_row.iter().cycle().take(rows.len()).map(|model| !model.is_empty()).collect(),
+        let mut has_calibrator = None;
+        if lacks_calibrator(&per_row) {
+            has_calibrator = Some(
+                per_row
+                    .iter()
+                    .cycle()
+                    .take(rows.len())
+                    .map(|calibrator| !calibrator.is_empty())
+                    .collect(),
             );
             per_row
                 .iter_mut()
-                .filter(|model| model.is_empty())
-                .for_each(|model| *model = self.stand_in);
+                .filter(|calibrator| calibrator.is_empty())
+                .for_each(|calibrator| *calibrator = self.stand_in);
         }
-        let models = ByRow::of(&per_row);
+        let calibrators = ByRow::of(&per_row);
         let rounded: Vec<_> = columns
             .iter()
             .enumerate()
-            .map(|(at, column)| self.rounded(at, column, models))
+            .map(|(at, column)| self.rounded(at, column, calibrators))
             .collect();
         let scores: Vec<&[f64]> = rounded.iter().map(AsRef::as_ref).collect();
-        Ok((piece.write(models, &scores), validity(has_model)))
+        Ok((piece.write(calibrators, &scores), validity(has_calibrator)))
     }
 
     /// The score columns in the order of [`Request::columns`].
@@ -260,18 +271,23 @@ impl<'a> Job<'a> {
     }
 
     fn is_rounded(&self, column: usize) -> bool {
-        let mut fitted = self.resolved.sets().flat_map(|set| &set.widths[column]);
+        let mut fitted = self.deployment.sets().flat_map(|set| &set.widths[column]);
         fitted.any(|fitted| fitted.rounds(self.request.columns[column].1))
     }
 
     /// A score column at the width that each row's calibrator was fitted on.
-    fn rounded<'c>(&self, at: usize, column: &'c Float64Chunked, models: ByRow) -> Cow<'c, [f64]> {
+    fn rounded<'c>(
+        &self,
+        at: usize,
+        column: &'c Float64Chunked,
+        calibrators: ByRow,
+    ) -> Cow<'c, [f64]> {
         if !self.is_rounded(at) {
             return scores::values(column).into();
         }
         let (fold, class) = (at / self.task.columns, at % self.task.columns);
         let round =
-            |(row, &score): (usize, &f64)| models.at(row)[fold].widths()[class].round(score);
+            |(row, &score): (usize, &f64)| calibrators.at(row)[fold].widths()[class].round(score);
         scores::values(column).iter().enumerate().map(round).collect()
     }
 }

@@ -51,17 +51,17 @@ pub fn header(
     }
     let content = wrapped.map(unwrap).transpose()?.flatten();
     pack(&Header {
-        token: content.map(|own| FrameBytes(own.get(0).unwrap_or_default()).token()),
+        token: content.map(|bytes| FrameBytes(bytes.get(0).unwrap_or_default()).token()),
         fields,
     })
 }
 
-/// A frame's bytes. It holds the frame's models, so that the cache keeps them for as long as an
+/// A frame's bytes. It holds the frame's calibrators, so that the cache keeps them for as long as an
 /// expression or a query has these bytes.
 struct PinnedBytes {
     bytes: Vec<u8>,
     key: CacheKey,
-    _models: Arc<PredictorSet>,
+    _calibrators: Arc<PredictorSet>,
 }
 
 impl Drop for PinnedBytes {
@@ -76,6 +76,20 @@ impl AsRef<[u8]> for PinnedBytes {
     }
 }
 
+/// Loads a frame that is at hand. Without a fallback, it must have a calibrator that is not null.
+pub fn load(
+    frame: &Series,
+    token: u128,
+    options: &PredictOptions,
+    predictor: &PredictorOptions,
+) -> PolarsResult<Arc<PredictorSet>> {
+    let set = load::frame(token, || Ok(frame.clone()), predictor)?;
+    if options.sources.len() == 1 && !frame.is_empty() {
+        set.check_not_null()?;
+    }
+    Ok(set)
+}
+
 /// Checks a frame's rows, and gives a struct of its `content`: only in a struct does a Binary reach
 /// each morsel uncopied.
 pub fn wrap(frame: &Series, options: &PredictOptions, known: &ScoreNames) -> PolarsResult<Series> {
@@ -83,16 +97,13 @@ pub fn wrap(frame: &Series, options: &PredictOptions, known: &ScoreNames) -> Pol
     let predictor = options.predictor(Signature::of(&fields[0])?)?;
     let content = FrameBytes::write(frame)?;
     let token = FrameBytes(&content).token();
-    let set = load::frame(token, || Ok(frame.clone()), &predictor)?;
+    let set = load(frame, token, options, &predictor)?;
     if let Some(folds) = &known.folds {
         match_folds(folds, &set.folds, names::is_text(&fields[1].dtype))?;
     }
-    if options.sources.len() == 1 && !frame.is_empty() {
-        set.check_not_null()?;
-    }
     let key = CacheKey::Frame { token, options: predictor.id() };
     let views = vec![View::new_from_bytes(&content, 0, 0)];
-    let buffers = vec![Buffer::from_owner(PinnedBytes { bytes: content, key, _models: set })];
+    let buffers = vec![Buffer::from_owner(PinnedBytes { bytes: content, key, _calibrators: set })];
     let array =
         BinaryViewArray::try_new(ArrowDataType::BinaryView, views.into(), buffers.into(), None)?;
     struct_of("", &[BinaryChunked::with_chunk("content".into(), array).into_series()])

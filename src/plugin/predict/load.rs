@@ -1,4 +1,4 @@
-//! From each source of calibrators to a set of models.
+//! From each source of calibrators to a set of calibrators.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,7 +20,7 @@ pub fn peek(token: u128, options: &PredictorOptions) -> Option<Arc<PredictorSet>
     CACHE.get(CacheKey::Frame { token, options: options.id() }, Instant::now())
 }
 
-/// From a struct of the calibrator, the fold if there are folds, and the keys.
+/// Loads a struct of the calibrator, the fold if there are folds, and the keys.
 pub fn frame(
     token: u128,
     frame: impl FnOnce() -> PolarsResult<Series>,
@@ -28,11 +28,11 @@ pub fn frame(
 ) -> PolarsResult<Arc<PredictorSet>> {
     CACHE.get_or_build(CacheKey::Frame { token, options: options.id() }, || {
         let frame = frame()?;
-        let FrameIndex { keys, folds, rows } = FrameIndex::new(&frame, options.cross, "by")?;
-        let payloads = payloads(&frame.struct_()?.fields_as_series()[0])?.rechunk().into_owned();
+        let FrameIndex { keys, folds, rows, payloads } =
+            FrameIndex::new(&frame, options.cross, "by")?;
         let grid: Vec<_> = rows.iter().map(|&row| payloads.get(row?)).collect();
         let mut set = PredictorSet::new(folds, options);
-        set.places = set.fill(&grid, |wanted| wanted.build(), options)?;
+        set.places = set.fill(&grid, |loader| loader.build(), options)?;
         set.key_rows = rows.into_iter().step_by(set.folds.len().max(1)).collect();
         set.keys = Some(keys);
         let size = set.size();
@@ -40,7 +40,7 @@ pub fn frame(
     })
 }
 
-/// From a calibrator in each row. Rows that share a payload have it at the same address.
+/// Loads a calibrator for each row. Rows that share a payload have it at the same address.
 pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<PredictorSet> {
     let (payloads, mut seen, mut distinct) =
         (payloads(calibrators)?, HashMap::default(), Vec::new());
@@ -54,8 +54,8 @@ pub fn column(calibrators: &Series, options: &PredictorOptions) -> PolarsResult<
     of_rows(Vec::new(), &distinct, rows, options)
 }
 
-/// From a list of folds and their calibrators in each row. The fields are at `(fold, calibrator)`.
-/// A row that lacks a fold has no model, whatever the other rows have.
+/// Loads a list of folds and calibrators for each row. The fields are at `(fold, calibrator)`.
+/// A row that lacks a fold has no calibrator, whatever the other rows have.
 pub fn fold_lists(
     lists: &Series,
     fields: (usize, usize),
@@ -78,22 +78,24 @@ pub fn fold_lists(
     let mut ranges = flat.offsets.windows(2);
     for valid in lists.is_not_null().no_null_iter() {
         let range = if valid { ranges.next() } else { None }.unwrap_or(&[0, 0]);
-        let mut own = vec![None; folds.len()];
+        let mut by_fold = vec![None; folds.len()];
         for (at, (fold, payload)) in (range[0]..range[1]).zip(&mut entries) {
-            if own[fold].replace(payload).is_some() {
+            if by_fold[fold].replace(payload).is_some() {
                 return Err(duplicate(&columns[fields.0..=fields.0], at, true, "by"));
             }
         }
-        let own = own.into_iter().map(Option::flatten);
-        rows.push(*seen.entry(own.clone().map(address).collect::<Vec<_>>()).or_insert_with(|| {
-            distinct.extend(own);
-            distinct.len() / folds.len() - 1
-        }));
+        let by_fold = by_fold.into_iter().map(Option::flatten);
+        rows.push(*seen.entry(by_fold.clone().map(address).collect::<Vec<_>>()).or_insert_with(
+            || {
+                distinct.extend(by_fold);
+                distinct.len() / folds.len() - 1
+            },
+        ));
     }
     of_rows(folds.to_vec(), &distinct, rows, options)
 }
 
-/// From the payloads of distinct models, and the position among them of each row's.
+/// Loads the payloads of distinct calibrators, given the position among them of each row's.
 fn of_rows(
     folds: Vec<String>,
     payloads: &[Option<&[u8]>],
@@ -101,8 +103,8 @@ fn of_rows(
     options: &PredictorOptions,
 ) -> PolarsResult<PredictorSet> {
     let mut set = PredictorSet::new(folds, options);
-    let places = set.fill(payloads, |wanted| wanted.look_up(), options)?;
-    set.places = rows.into_iter().map(|model| places[model]).collect();
+    let places = set.fill(payloads, |loader| loader.look_up(), options)?;
+    set.places = rows.into_iter().map(|calibrator| places[calibrator]).collect();
     Ok(set)
 }
 

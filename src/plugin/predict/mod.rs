@@ -1,8 +1,8 @@
 //! Predictions, and the expressions that read calibrators and results.
 //!
 //! The [`options`] and the dtypes make a [`request`]. Each [`source`] of calibrators is loaded into
-//! a [`predictor_set`], and together those are [`resolved`]: the one answer to which model serves a
-//! row. The [`expression`] writes the [`result`] from it, and the [`export`]s read it too.
+//! a [`predictor_set`], and together those are a [`deployment`]: the one answer to which calibrator
+//! serves a row. The [`expression`] writes the [`result`] from it, and the [`export`]s read it too.
 
 mod codes;
 mod deployment;

@@ -10,12 +10,13 @@ use serde_bytes::ByteBuf;
 use crate::calibration::kinds::Folds;
 use crate::calibration::predict::Merge;
 use crate::plugin::input::calibrators::Signature;
+use crate::plugin::input::roles::Roles;
 
 #[derive(Deserialize)]
 pub struct PredictOptions {
     /// The name of the fold field, for cross prediction.
     pub fold: Option<String>,
-    pub keys: usize,
+    pub roles: Roles,
     pub classes: Option<Vec<String>>,
     loss: Option<Merge>,
     merge: Option<Merge>,
@@ -30,8 +31,8 @@ pub struct SourceOptions {
     pub header: Option<ByteBuf>,
     /// The positions among all keys of those that it has.
     pub keys: Vec<usize>,
-    /// The positions among its own keys of those that may come as codes. Each has an input of known
-    /// codes, after all the sources.
+    /// The positions among its own keys of those that may come as codes. Each has an input
+    /// with the role `Codes`.
     pub coded: Vec<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! The models of a frame or column of calibrators, and which of them each row gets.
+//! The calibrators of a frame or column of calibrators, and which of them each row gets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -14,9 +14,9 @@ use crate::calibration::predict::{FoldPredictors, Predictor, Style};
 use crate::calibration::width::Width;
 use crate::plugin::input::keys::{Finder, Key, Keys};
 
-/// Where a model starts and ends among the predictors.
+/// Where a calibrator starts and ends among the predictors.
 type PredictorRange = (u32, u32);
-const NO_MODEL: PredictorRange = (0, 0);
+const MISSING: PredictorRange = (0, 0);
 
 pub struct PredictorSet {
     /// Sorted; empty without folds.
@@ -24,16 +24,16 @@ pub struct PredictorSet {
     /// For each fold and score column, the widths that its calibrators have.
     pub widths: Vec<BTreeSet<Width>>,
     predictors: Arc<Vec<Predictor>>,
-    /// For each key of a frame, or each row of a column.
+    /// The predictors of each key of a frame, or of each row of a column.
     pub places: Vec<PredictorRange>,
     pub keys: Option<Keys>,
     /// For each key of a frame, the row of its first fold.
     pub key_rows: Vec<Option<usize>>,
-    /// Whether its models take logits, and whether they take descending scores.
+    /// Whether its calibrators take logits, and whether they take descending scores.
     pub score_forms: BTreeSet<[bool; 2]>,
-    /// Of those models that record theirs, as [`Predictor::target`] gives them.
+    /// The event or coverage of the calibrators that record one, as [`Predictor::target`] gives them.
     pub targets: BTreeSet<String>,
-    /// Where the first model of each style starts.
+    /// Where the first calibrator of each style starts.
     styles: BTreeMap<Style, usize>,
 }
 
@@ -54,8 +54,8 @@ impl PredictorSet {
         }
     }
 
-    /// Takes its models from a payload for each fold of each, and gives their places. One that
-    /// lacks a payload is no model.
+    /// Decodes one predictor for each fold of each key, and returns where each key's are. A key that
+    /// lacks the payload of a fold gets none.
     pub fn fill(
         &mut self,
         payloads: &[Option<&[u8]>],
@@ -68,23 +68,24 @@ impl PredictorSet {
             prefetch(bytes.as_ptr());
             prefetch(bytes.as_ptr_range().end.wrapping_sub(1));
         }
-        let whole = payloads.chunks(folds).filter(|model| !model.contains(&None));
+        let whole = payloads.chunks(folds).filter(|calibrator| !calibrator.contains(&None));
         let opened =
             whole.flatten().flatten().map(|bytes| Payload::new(bytes)).collect::<Result<_, _>>()?;
         let starts;
         (self.predictors, starts) = find(&PredictorLoader { payloads: opened, folds, options })?;
 
         for &start in &starts {
-            let model = &self.predictors[start..start + folds];
+            let calibrator = &self.predictors[start..start + folds];
             let form = |fold: &Predictor| [fold.style().logits, fold.is_descending()];
-            if let Some(option) = model.iter().find_map(|fold| differs(form(fold), form(&model[0])))
+            if let Some(option) =
+                calibrator.iter().find_map(|fold| differs(form(fold), form(&calibrator[0])))
             {
                 polars_bail!(
                     ComputeError: "only some folds were fitted with `{option}=True`; fit them all the same way"
                 );
             }
-            self.score_forms.insert(form(&model[0]));
-            let mut targets = model.iter().filter_map(Predictor::target);
+            self.score_forms.insert(form(&calibrator[0]));
+            let mut targets = calibrator.iter().filter_map(Predictor::target);
             if let Some(target) = targets.next() {
                 if let Some(other) = targets.find(|&other| other != target) {
                     polars_bail!(
@@ -95,14 +96,15 @@ impl PredictorSet {
                     self.targets.insert(target.into());
                 }
             }
-            self.styles.entry(model[0].style()).or_insert(start);
-            let widths = model.iter().flat_map(Predictor::widths);
+            self.styles.entry(calibrator[0].style()).or_insert(start);
+            let widths = calibrator.iter().flat_map(Predictor::widths);
             self.widths.iter_mut().zip(widths).for_each(|(seen, &width)| _ = seen.insert(width));
         }
         let mut places = starts.into_iter().map(|start| (start as u32, (start + folds) as u32));
-        let place =
-            |model: &[Option<&[u8]>]| if model.contains(&None) { None } else { places.next() };
-        Ok(payloads.chunks(folds).map(place).map(|place| place.unwrap_or(NO_MODEL)).collect())
+        let place = |calibrator: &[Option<&[u8]>]| {
+            if calibrator.contains(&None) { None } else { places.next() }
+        };
+        Ok(payloads.chunks(folds).map(place).map(|place| place.unwrap_or(MISSING)).collect())
     }
 
     /// Roughly the bytes that it occupies.
@@ -121,54 +123,58 @@ impl PredictorSet {
         Ok(())
     }
 
-    /// The model of one key of a frame, or an empty one.
-    pub fn model<'k>(&self, key: impl Iterator<Item = Key<'k>>) -> &FoldPredictors {
-        self.model_of()(self.keys.as_ref().map_or(0, |keys| keys.find_one(key) as usize))
+    /// The calibrator of one key of a frame, or an empty one.
+    pub fn calibrator<'k>(&self, key: impl Iterator<Item = Key<'k>>) -> &FoldPredictors {
+        self.calibrator_of()(self.keys.as_ref().map_or(0, |keys| keys.find_one(key) as usize))
     }
 
-    /// From an entry of `places` to its model.
-    pub fn model_of<'a>(&'a self) -> impl Fn(usize) -> &'a FoldPredictors {
+    /// Gives a function from an entry of `places` to its calibrator.
+    pub fn calibrator_of<'a>(&'a self) -> impl Fn(usize) -> &'a FoldPredictors {
         let (places, predictors) = (&*self.places, &self.predictors[..]);
         move |entry| {
-            let (start, end) = places.get(entry).copied().unwrap_or(NO_MODEL);
+            let (start, end) = places.get(entry).copied().unwrap_or(MISSING);
             &predictors[start as usize..end as usize]
         }
     }
 
-    /// One of its models for each style.
+    /// One of its calibrators for each style.
     pub fn examples(&self) -> impl Iterator<Item = (Style, &FoldPredictors)> {
-        let model = |start: usize| &self.predictors[start..][..self.folds.len().max(1)];
-        self.styles.iter().map(move |(&style, &start)| (style, model(start)))
+        let calibrator = |start: usize| &self.predictors[start..][..self.folds.len().max(1)];
+        self.styles.iter().map(move |(&style, &start)| (style, calibrator(start)))
     }
 
-    /// The model of each of the rows, or just one if it is the same for them all. A row that
+    /// The calibrator of each of the rows, or just one if it is the same for them all. A row that
     /// has none gets an empty one.
-    pub fn models(
+    pub fn calibrators(
         &self,
         keys: Option<&Finder>,
         rows: &Range<usize>,
     ) -> PolarsResult<Vec<&FoldPredictors>> {
-        let model = self.model_of();
+        let calibrator = self.calibrator_of();
         Ok(match keys {
             Some(keys) => match &keys.find(rows)?[..] {
                 [first, rest @ ..] if rest.iter().all(|key| key == first) => {
-                    vec![model(*first as usize)]
+                    vec![calibrator(*first as usize)]
                 }
-                keys => keys.iter().map(move |&key| model(key as usize)).collect(),
+                keys => keys.iter().map(move |&key| calibrator(key as usize)).collect(),
             },
-            None if self.places.len() <= 1 => vec![model(0)],
+            None if self.places.len() <= 1 => vec![calibrator(0)],
             None if self.places[rows.clone()]
                 .iter()
                 .all(|&place| place == self.places[rows.start]) =>
             {
-                vec![model(rows.start)]
+                vec![calibrator(rows.start)]
             }
-            None => rows.clone().map(model).collect(),
+            None => rows.clone().map(calibrator).collect(),
         })
     }
 }
 
 /// The option of a fit in which two forms of scores differ.
 pub fn differs(a: [bool; 2], b: [bool; 2]) -> Option<&'static str> {
-    ["logits", "descending"].into_iter().zip(0..).find(|&(_, at)| a[at] != b[at]).map(|own| own.0)
+    ["logits", "descending"]
+        .into_iter()
+        .zip(0..)
+        .find(|&(_, at)| a[at] != b[at])
+        .map(|(name, _)| name)
 }

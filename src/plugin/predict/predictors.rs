@@ -17,27 +17,27 @@ use crate::calibration::predict::{Merge, Predictor};
 use crate::plugin::input::calibrators::Signature;
 use crate::plugin::threads;
 
-/// Fewer models are as quick to verify and look up one by one.
+/// Fewer calibrators are as quick to verify and look up one by one.
 const MANY: usize = 64;
 /// The tables of smaller payloads would leave most of a huge page empty.
 const MIN_ARENA_BYTES: usize = 1 << 19;
 
-/// The payload of each fold of some models.
+/// The payload of each fold of some calibrators.
 pub struct PredictorLoader<'a> {
     pub payloads: Vec<Payload<'a>>,
     pub folds: usize,
     pub options: &'a PredictorOptions,
 }
 
-/// Predictors, and where among them each wanted model starts.
+/// Predictors, and where among them each wanted calibrator starts.
 pub type LoadedPredictors = (Arc<Vec<Predictor>>, Vec<usize>);
 
-/// The models of a column's latest morsels. A join hands the same bytes to every morsel, and to
+/// The calibrators of a column's latest morsels. A join hands the same bytes to every morsel, and to
 /// verify and look them up each time would cost morsels times keys.
 #[derive(Clone, Default)]
 struct Recent {
     predictors: Arc<Vec<Predictor>>,
-    /// By the hash of the address and checksum of each payload, which was verified there.
+    /// Where each starts, by the hash of the address and checksum of each payload, which was verified there.
     starts: HashMap<u64, usize>,
 }
 
@@ -45,24 +45,29 @@ impl PredictorLoader<'_> {
     pub fn build(&self) -> PolarsResult<LoadedPredictors> {
         let bytes: usize = self.payloads.iter().map(|payload| payload.bytes.len()).sum();
         let arena = (bytes >= MIN_ARENA_BYTES).then(Mutex::<Arena>::default);
-        let folds = self.payloads.par_chunks(self.folds).flat_map_iter(|model| {
-            model.iter().map(|fold| self.predictor(fold, self.merge(model), arena.as_ref()))
+        let folds = self.payloads.par_chunks(self.folds).flat_map_iter(|calibrator| {
+            calibrator
+                .iter()
+                .map(|fold| self.predictor(fold, self.merge(calibrator), arena.as_ref()))
         });
         Ok(self.in_order(threads::install(|| folds.collect::<PolarsResult<_>>())?))
     }
 
-    /// For columns, whose calibrators come again with each morsel.
+    /// Goes through the cache, since the calibrators of a column come again with each morsel.
     pub fn look_up(&self) -> PolarsResult<LoadedPredictors> {
-        let (models, id) = (self.payloads.chunks(self.folds), self.options.id());
-        if models.len() < MANY {
+        let (calibrators, id) = (self.payloads.chunks(self.folds), self.options.id());
+        if calibrators.len() < MANY {
             return Ok(self.in_order(
-                models.flat_map(|model| self.cached(model, id)).collect::<PolarsResult<_>>()?,
+                calibrators
+                    .flat_map(|calibrator| self.cached(calibrator, id))
+                    .collect::<PolarsResult<_>>()?,
             ));
         }
         let mix = |hash: u64, fold: &Payload| {
             FixedState::default().hash_one((hash, fold.bytes.as_ptr(), fold.checksum))
         };
-        let keys: Vec<u64> = models.clone().map(|model| model.iter().fold(0, mix)).collect();
+        let keys: Vec<u64> =
+            calibrators.clone().map(|calibrator| calibrator.iter().fold(0, mix)).collect();
         let slot = CacheKey::Recent { options: id, folds: self.folds };
         let mut recent: Arc<Recent> = CACHE.get(slot, Instant::now()).unwrap_or_default();
         let known = keys.iter().filter(|key| recent.starts.contains_key(key)).count();
@@ -71,9 +76,9 @@ impl PredictorLoader<'_> {
             let mut next =
                 if 16 * known < keys.len() { Recent::default() } else { (*recent).clone() };
             let predictors = Arc::make_mut(&mut next.predictors);
-            for (model, &key) in models.zip(&keys) {
+            for (calibrator, &key) in calibrators.zip(&keys) {
                 if *next.starts.entry(key).or_insert(predictors.len()) == predictors.len() {
-                    self.cached(model, id)
+                    self.cached(calibrator, id)
                         .try_for_each(|fold| fold.map(|fold| predictors.push(fold)))?;
                 }
             }
@@ -88,8 +93,8 @@ impl PredictorLoader<'_> {
         (predictors.into(), (0..self.payloads.len()).step_by(self.folds).collect())
     }
 
-    fn merge(&self, model: &[Payload]) -> Merge {
-        let has_guides = model.iter().all(|fold| fold.has_guides());
+    fn merge(&self, calibrator: &[Payload]) -> Merge {
+        let has_guides = calibrator.iter().all(|fold| fold.has_guides());
         self.options.merge.unwrap_or(self.options.signature.kind.default_merge(has_guides))
     }
 
@@ -103,9 +108,13 @@ impl PredictorLoader<'_> {
         Ok(fold.open(kind, classes)?.compile(merge, self.folds, arena))
     }
 
-    fn cached(&self, model: &[Payload], id: u64) -> impl Iterator<Item = PolarsResult<Predictor>> {
-        let merge = self.merge(model);
-        model.iter().map(move |fold| {
+    fn cached(
+        &self,
+        calibrator: &[Payload],
+        id: u64,
+    ) -> impl Iterator<Item = PolarsResult<Predictor>> {
+        let merge = self.merge(calibrator);
+        calibrator.iter().map(move |fold| {
             let key = CacheKey::Predictor {
                 checksum: fold.checksum,
                 options: id,

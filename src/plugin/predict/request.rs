@@ -1,15 +1,14 @@
 //! What a `predict` expression asks for, checked against the dtypes of its inputs.
-//!
-//! The inputs are the scores, the keys, the calibrators, any fallbacks, and any known codes.
 
 use polars::prelude::*;
 
-use super::deployment::check_fallback;
+use super::deployment::Deployment;
 use super::options::{PredictOptions, PredictorOptions, SourceOptions};
 use super::predictor_set::PredictorSet;
 use super::source::Source;
 use crate::calibration::width::Width;
 use crate::plugin::input::folds::fold_fields;
+use crate::plugin::input::roles::Role;
 use crate::plugin::input::{names, scores};
 
 pub struct Request {
@@ -30,31 +29,29 @@ pub struct Request {
 
 impl Request {
     pub fn new(inputs: &[Field], options: &PredictOptions) -> PolarsResult<Self> {
-        let (keys, rest) = inputs[1..].split_at(options.keys);
-        let (calibrators, mut codes) = rest.split_at(options.sources.len());
-        let source = |(input, own): (&Field, &SourceOptions)| {
-            let mut keys: Vec<Field> = own.keys.iter().map(|&at| keys[at].clone()).collect();
-            for &at in &own.coded {
+        let inputs = options.roles.of(inputs);
+        let (scores, mut codes) = (inputs.score(), inputs.all(Role::Codes));
+        let source = |(input, source): (&Field, &SourceOptions)| {
+            let mut keys =
+                Vec::from_iter(source.keys.iter().map(|&at| inputs.all(Role::Key)[at].clone()));
+            for &at in &source.coded {
                 if codes.split_off_first().is_some_and(|codes| codes.dtype.is_binary()) {
                     keys[at].dtype = DataType::String;
                 }
             }
-            Source::of(input, own.header.as_ref(), options.fold.as_deref(), &keys)
+            Source::of(input, source.header.as_ref(), options.fold.as_deref(), &keys)
         };
-        let sources: Vec<Source> =
-            calibrators.iter().zip(&options.sources).map(source).collect::<PolarsResult<_>>()?;
-        let predictor = options.predictor(sources[0].signature.clone())?;
-        sources[1..]
-            .iter()
-            .try_for_each(|fallback| check_fallback(&predictor.signature, &fallback.signature))?;
+        let sources = inputs.all(Role::Calibrators).iter().zip(&options.sources).map(source);
+        let sources: Vec<Source> = sources.collect::<PolarsResult<_>>()?;
+        let predictor = Deployment::plan(&sources, options)?;
 
         let (folds, fields) = if predictor.cross {
-            fold_fields(&inputs[0], sources[0].has_text_folds)?
+            fold_fields(scores, sources[0].has_text_folds)?
         } else {
-            (Vec::new(), inputs[..1].to_vec())
+            (Vec::new(), vec![scores.clone()])
         };
         let fold_fields = if predictor.cross { names::of_fields(&fields) } else { Vec::new() };
-        let fold_positions = match &inputs[0].dtype {
+        let fold_positions = match &scores.dtype {
             DataType::Struct(given) if predictor.cross => {
                 names::positions("folds", &names::of_fields(given), &fold_fields)?
             }

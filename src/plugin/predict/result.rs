@@ -25,24 +25,24 @@ pub fn fields(signature: &Signature, columns: Vec<Vec<f64>>) -> PolarsResult<Vec
     if !is_converted(signature) {
         return Ok(named(&names, columns));
     }
-    let rows = columns[0].len();
+    let (rows, classes) = (columns[0].len(), signature.classes.len() as u32);
     let (mut codes, mut lengths) = (Vec::with_capacity(2 * rows), Vec::with_capacity(rows));
     for row in 0..rows {
         let (before, places) = (codes.len(), columns.iter().map(|column| column[row] as u32));
-        codes.extend(places.map_while(|place| place.checked_sub(1)));
+        codes.extend(places.map_while(|place| place.checked_sub(1).filter(|&code| code < classes)));
         lengths.push(codes.len() - before);
     }
     let dtype = enum_of(&signature.classes)?;
     let codes = UInt32Chunked::from_vec(PlSmallStr::EMPTY, codes).cast(&dtype.to_physical())?;
     let lists = list_of(names[0], &codes, lengths.iter().copied())?;
-    // SAFETY: each code is the position of a class, and so of a category of the Enum.
+    // SAFETY: each code is below `classes`, which is the number of categories in `dtype`.
     let lists = unsafe { lists.from_physical_unchecked(&dtype.implode()) }?;
     Ok(vec![lists.with_validity(Some(lengths.iter().map(|&length| length > 0).collect()))])
 }
 
 fn named(names: &[&str], columns: Vec<Vec<f64>>) -> Vec<Series> {
     let column =
-        |(&name, own): (&&str, _)| Float64Chunked::from_vec(name.into(), own).into_series();
+        |(&name, values): (&&str, _)| Float64Chunked::from_vec(name.into(), values).into_series();
     names.iter().zip(columns).map(column).collect()
 }
 
@@ -63,7 +63,7 @@ pub fn dtype(request: &Request, details: bool) -> PolarsResult<DataType> {
     Ok(DataType::Struct(fields))
 }
 
-/// From the bounds and value of each lookup, by row, fold and table.
+/// Builds `details` from the bounds and value of each lookup, by row, fold and table.
 pub fn details(request: &Request, values: Vec<Vec<f64>>, rows: usize) -> PolarsResult<Series> {
     let signature = &request.predictor.signature;
     let tables = (signature.kind.tables.count)(signature.classes.len());

@@ -5,11 +5,12 @@ use serde_bytes::ByteBuf;
 
 use super::frame::Header;
 use crate::plugin::input::calibrators::Signature;
+use crate::plugin::input::frames::FrameColumns;
 use crate::plugin::input::{keys, names};
 use crate::plugin::unpack;
 
 pub enum Layout {
-    /// With its token, unless the frame is lazy and not yet known.
+    /// A whole frame, with its token unless it is lazy and not yet known.
     Frame(Option<u128>),
     Column,
     /// A list of structs in each row, with the positions of the fold and calibrator fields.
@@ -30,19 +31,7 @@ impl Source {
         keys: &[Field],
     ) -> PolarsResult<Self> {
         match (header, fold) {
-            (Some(header), _) => {
-                let Header { token, fields } = unpack(header)?;
-                let known = &fields[1 + usize::from(fold.is_some())..];
-                keys.iter()
-                    .zip(known)
-                    .try_for_each(|(key, known)| keys::check_match(key, known))?;
-                let has_text_folds = fold.is_some() && names::is_text(&fields[1].dtype);
-                Ok(Self {
-                    layout: Layout::Frame(token),
-                    signature: Signature::of(&fields[0])?,
-                    has_text_folds,
-                })
-            }
+            (Some(header), _) => Self::of_frame(unpack(header)?, fold.is_some(), keys),
             (None, None) => Ok(Self {
                 layout: Layout::Column,
                 signature: Signature::of(input)?,
@@ -50,6 +39,18 @@ impl Source {
             }),
             (None, Some(fold)) => Self::of_fold_lists(input, fold),
         }
+    }
+
+    /// Checks that rows with these `keys` can be found in the frame.
+    pub fn of_frame(header: Header, has_folds: bool, keys: &[Field]) -> PolarsResult<Self> {
+        let FrameColumns { calibrator, fold, keys: known } =
+            FrameColumns::of(&header.fields, has_folds);
+        keys.iter().zip(known).try_for_each(|(key, known)| keys::check_match(key, known))?;
+        Ok(Self {
+            layout: Layout::Frame(header.token),
+            signature: Signature::of(calibrator)?,
+            has_text_folds: fold.is_some_and(|fold| names::is_text(&fold.dtype)),
+        })
     }
 
     fn of_fold_lists(input: &Field, fold: &str) -> PolarsResult<Self> {

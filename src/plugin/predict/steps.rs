@@ -32,8 +32,8 @@ fn steps(inputs: &[Series]) -> PolarsResult<Series> {
         let start = steps.len();
         if let Some(payload) = payload {
             let tables = Payload::new(payload)?.open(signature.kind, &signature.classes)?.steps();
-            for (table, own) in tables.into_iter().enumerate() {
-                steps.extend(own.into_iter().map(|step| (table, step)));
+            for (table, rows) in tables.into_iter().enumerate() {
+                steps.extend(rows.into_iter().map(|step| (table, step)));
             }
         }
         lengths.push(steps.len() - start);

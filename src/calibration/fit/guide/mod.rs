@@ -26,7 +26,7 @@ pub use sample::ClassSample;
 pub use scaling::Scaling;
 pub use temperature::{PIECES, Temperature};
 
-pub use super::positives::Positives;
+use super::positives::Positives;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Guide<'a> {

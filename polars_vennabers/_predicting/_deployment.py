@@ -1,0 +1,137 @@
+"""Calibrators with their keys, fallbacks, folds and merger: all that a prediction needs."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_vennabers import _native
+from polars_vennabers._core import _depths, _frames, _inputs, _options, _plugin
+from polars_vennabers._predicting._codes import CodedKey
+from polars_vennabers._predicting._source import Source
+from polars_vennabers._typing import Keys, Label, Loss, Merge
+
+
+class Deployment:
+    """The checked arguments of a prediction, whether a query, an export or an estimator runs it.
+
+    Attributes
+    ----------
+    sources
+        The calibrators and each fallback, in the order that they are tried.
+    keys
+        The key columns that rows must have.
+    fold
+        The column that names the folds, if they are to be merged.
+    """
+
+    def __init__(
+        self,
+        argument: str,
+        calibrators: object,
+        *,
+        by: Keys | None = None,
+        fallback: object = None,
+        fold: str | None = None,
+        classes: Sequence[Label] | None = None,
+        loss: Loss | None = None,
+        merge: Merge | None = None,
+        details: bool = False,
+    ) -> None:
+        self.fold, keys = fold, _options.keys(by)
+        if fold in keys:
+            raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
+        main = _value(argument, calibrators)
+        if keys and isinstance(main, pl.Expr):
+            raise ValueError(
+                f"`by` looks keys up in a frame, but `{argument}` is a column; "
+                "leave `by` out, or pass the frame of calibrators, as from `pl.read_parquet`"
+            )
+        self.sources = self._by_depth(Source(argument, main, keys))
+        for source in _fallbacks(fallback, self.sources[0].keys):
+            self.sources += self._by_depth(source)
+        self.keys = list(dict.fromkeys(key for source in self.sources for key in source.keys))
+        self._options = {
+            "fold": fold,
+            "classes": _options.classes(classes),
+            "loss": _options.optional_choice("loss", loss, Loss),
+            "merge": _options.optional_choice("merge", merge, Merge),
+            "details": _options.flag("details", details),
+        }
+
+    def options(self) -> dict[str, Any]:
+        """Spell the options as Rust reads them, so far without inputs."""
+        sources = [
+            {"header": None, "keys": list(map(self.keys.index, source.keys)), "coded": []}
+            for source in self.sources
+        ]
+        return self._options | {"sources": sources, "roles": []}
+
+    def expression(
+        self, scores: pl.Expr, folds: list[str] | None, classes: list[list[str]]
+    ) -> pl.Expr:
+        """Build the prediction, given the scores' `folds` and `classes` if they are known."""
+        coded = {name: CodedKey.of(name, self.sources) for name in self.keys}
+        keys = [_inputs.named(name) if key is None else key.rows() for name, key in coded.items()]
+        options, calibrators, codes = self.options(), [], []
+        pickled = pickle.dumps((options, {"folds": folds, "classes": classes}))
+        for source, spelt in zip(self.sources, options["sources"], strict=True):
+            spelt["header"], column = source.wrap(self.fold, pickled)
+            calibrators.append(column)
+            for at, name in enumerate(source.keys):
+                if (key := coded[name]) and isinstance(source.value, pl.DataFrame):
+                    spelt["coded"].append(at)
+                    codes.append(key.known_codes(source.value))
+        inputs = {"score": [scores], "key": keys, "calibrators": calibrators, "codes": codes}
+        options["roles"] = [role for role, columns in inputs.items() for _ in columns]
+        return _plugin.call("predict", [c for role in inputs.values() for c in role], **options)
+
+    def predict_now(self, scores: pl.Series) -> pl.Series:
+        """Predict from one frame without keys, and without a query."""
+        (source,), options = self.sources, self.options()
+        packed = source.pack(_frames.collected(source.argument, source.value), self.fold)
+        pickled = pickle.dumps((options, {"folds": None, "classes": []}))
+        wrapped = _native.wrap_frame(packed, pickled)
+        options["sources"][0]["header"] = _native.frame_header(packed, wrapped, pickled)
+        options["roles"] = ["score", "calibrators"]
+        return _native.predict([scores, wrapped], pickle.dumps(options))
+
+    def _by_depth(self, source: Source) -> list[Source]:
+        """Split a frame of segments into a source for each depth, and leave any other whole."""
+        argument, frame, by = source.argument, source.value, source.keys
+        if isinstance(frame, pl.Expr) or _depths.DEPTH in by:
+            return [source]
+        if (keys := _depths.keys(frame, self.fold)) is None or (by and not set(keys) <= set(by)):
+            return [source]
+        if isinstance(frame, pl.LazyFrame):
+            return [Source(argument, frame, keys[:at], keys) for at in range(len(keys), -1, -1)]
+        if by and len(_depths.depths(frame)) == 1:
+            return [source]
+        if self.fold is None and (count := (frame[_depths.DEPTH] == 0).sum()) > 1:
+            raise ValueError(
+                f"`{argument}` has {count} calibrators at depth 0; keep those of one fit, or merge "
+                "folds with `predict_cross`"
+            )
+        return [
+            Source(argument, _depths.rows_at(argument, frame, keys, depth), keys[:depth])
+            for depth in _depths.depths(frame)
+        ]
+
+
+def _fallbacks(fallback: object, by: list[str]) -> Iterator[Source]:
+    """Key each item of a list by those columns of `by` that it has."""
+    if isinstance(fallback, list | tuple):
+        for at, item in enumerate(fallback):
+            value = _value(name := f"fallback[{at}]", item)
+            columns = [] if isinstance(value, pl.Expr) else value.collect_schema().names()
+            yield Source(name, value, [key for key in by if key in columns])
+    elif fallback is not None:
+        yield Source("fallback", _value("fallback", fallback), [])
+
+
+def _value(argument: str, given: object) -> pl.DataFrame | pl.LazyFrame | pl.Expr:
+    frame = given if isinstance(given, pl.LazyFrame) else _frames.as_frame(argument, given)
+    return _inputs.column(argument, given) if frame is None else frame
