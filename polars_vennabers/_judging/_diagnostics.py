@@ -36,6 +36,7 @@ def brier_score(
         The label that counts as the event.
     classes
         The class at each position of an Array or List, or the fields of a struct that are classes.
+        An Array needs none if the labels are integers that give the position, from 0.
     weight
         Sampling or class weights, or for a rate its exposure.
     count
@@ -157,10 +158,11 @@ def calibration_error(
     weight: Column | None = None,
     count: Column | None = None,
     bins: Bins = 10,
-    strategy: Strategy = "uniform",
+    strategy: Strategy | None = None,
     top_label: bool = False,
+    task: Task | None = None,
 ) -> pl.Expr:
-    """Compute the count-weighted mean gap between probability and event rate.
+    """Compute the count-weighted mean gap between prediction and outcome.
 
     Takes the arguments of `reliability`, whose table it sums up. For multiclass, this is the mean
     over classes, which is tiny if they are many. With `top_label`, it is the gap between the
@@ -172,8 +174,9 @@ def calibration_error(
     >>> rows.select(va.calibration_error("p", "label")).item()
     0.25
     """
-    rows = Forecasts(probability, label, event, classes, weight, count)
-    binning, top_label = _options.binning(bins, strategy), _options.flag("top_label", top_label)
+    rows = Forecasts(probability, label, event, classes, weight, count, task=accepted(task))
+    binning = _options.binning(bins, strategy, task is not None)
+    top_label = _options.flag("top_label", top_label)
     return rows.aggregate("calibration_error", bins=binning, top_label=top_label)
 
 
@@ -185,6 +188,7 @@ def reliability(
     classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
+    cluster: Column | None = None,
     bins: Bins = 10,
     strategy: Strategy | None = None,
     task: Task | None = None,
@@ -195,7 +199,7 @@ def reliability(
 
     Parameters
     ----------
-    probability, label, event, classes, weight, count, task
+    probability, label, event, classes, weight, count, cluster, task
         As for `calibration_test`.
     bins
         How many bins, or their edges. The outermost edges may be left out. Edges outside [0, 1]
@@ -220,7 +224,7 @@ def reliability(
     >>> rows.select(va.reliability("p", "label", bins=2)).item().struct.unnest().rows()
     [(0.25, 0.5, 2, 2, 1, 0.19...), (1.0, 1.0, 1, 1, 1, 1.0)]
     """
-    rows = Forecasts(probability, label, event, classes, weight, count, task=accepted(task))
+    rows = Forecasts(probability, label, event, classes, weight, count, cluster, accepted(task))
     return rows.aggregate("reliability", bins=_options.binning(bins, strategy, task is not None))
 
 
@@ -232,17 +236,19 @@ def corp(
     classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
+    cluster: Column | None = None,
+    task: Task | None = None,
     bands: Band | None = None,
     level: float = 0.9,
     resamples: int = 1000,
     seed: int = 0,
 ) -> pl.Expr:
-    """Compute the CORP reliability curve: the isotonic fit of the labels on the probabilities.
+    """Compute the CORP reliability curve: the isotonic fit of the outcomes on the predictions.
 
     Parameters
     ----------
-    probability, label, event, classes, weight, count
-        As for `brier_score`.
+    probability, label, event, classes, weight, count, cluster, task
+        As for `calibration_test`.
     bands
         `"consistency"` shows where the curve would lie if the probabilities were calibrated, and
         `"confidence"` how much the curve itself varies.
@@ -257,7 +263,8 @@ def corp(
     -------
     Expr
         A list with a struct for each distinct `probability`, with its `estimate` and `count`;
-        `band_lower` and `band_upper` with `bands`; and `class` for multiclass.
+        `band_lower` and `band_upper` with `bands`; and `class` for multiclass. A regression has
+        `prediction` in place of `probability`.
 
     Examples
     --------
@@ -265,7 +272,7 @@ def corp(
     >>> rows.select(va.corp("p", "label")).item().struct.unnest().rows()
     [(0.2, 0.5, 1), (0.4, 0.5, 1), (0.9, 1.0, 1)]
     """
-    rows = Forecasts(probability, label, event, classes, weight, count)
+    rows = Forecasts(probability, label, event, classes, weight, count, cluster, accepted(task))
     return rows.aggregate("corp", resampling=_options.resampling(bands, level, resamples, seed))
 
 
@@ -278,11 +285,12 @@ def corp_decomposition(
     weight: Column | None = None,
     count: Column | None = None,
     loss: Loss = "brier",
+    task: Task | None = None,
 ) -> pl.Expr:
     """Split the mean `loss` into miscalibration - discrimination + uncertainty.
 
-    For multiclass, each part is the sum over classes, each against the rest. The other arguments
-    are those of `brier_score`.
+    For multiclass, each part is the sum over classes, each against the rest. For a regression, the
+    loss is the squared error. The other arguments are those of `calibration_test`.
 
     Examples
     --------
@@ -290,5 +298,5 @@ def corp_decomposition(
     >>> rows.select(va.corp_decomposition("p", "label")).item()
     {'score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
-    rows = Forecasts(probability, label, event, classes, weight, count)
+    rows = Forecasts(probability, label, event, classes, weight, count, task=accepted(task))
     return rows.aggregate("corp_decomposition", loss=_options.choice("loss", loss, Loss))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from polars_vennabers._core import _options
-from polars_vennabers._typing import Column, Frame, Keys, Label, Loss, Models
+from polars_vennabers._typing import Column, Frame, Keys, Label, Loss, Models, Task
 from polars_vennabers.plot import _layout
 from polars_vennabers.plot._tables import Curves
 
@@ -26,6 +25,7 @@ def decomposition(
     weight: Column | None = None,
     count: Column | None = None,
     loss: Loss = "brier",
+    task: Task | None = None,
 ) -> Any:
     """Place each model by its miscalibration and discrimination; the top left is best.
 
@@ -38,15 +38,20 @@ def decomposition(
         The chart.
     """
     curves = Curves(
-        frame, probability, label, by, event=event, classes=classes, weight=weight, count=count
+        frame,
+        probability,
+        label,
+        by,
+        event=event,
+        classes=classes,
+        weight=weight,
+        count=count,
+        task=task,
     )
     chosen = _options.choice("loss", loss, Loss)
-
-    def parts(model: pl.Expr) -> pl.Expr:
-        rows = replace(curves.forecasts(model), task="probabilities")
-        return rows.aggregate("corp_decomposition", loss=chosen)
-
-    table = curves.table(parts)
+    table = curves.table(
+        lambda model: curves.forecasts(model).aggregate("corp_decomposition", loss=chosen)
+    )
     if endless := table.filter(pl.col("score").is_infinite())["series"].unique().to_list():
         raise ValueError(
             f"{endless} gave probability 0 to a label that occurred, so the log loss is infinite; "
@@ -62,6 +67,7 @@ def decomposition(
     margin = 0.05 * (high - low) or 0.01
 
     name = "Brier score" if chosen == "brier" else "log loss"
+    name = "squared error" if curves.is_regression else name
     x_title, y_title = f"Miscalibration ({name})", f"Discrimination ({name})"
     y_scale = alt.Scale(domain=[max(low - margin, 0), high + margin], nice=False, zero=False)
     base = alt.Chart().encode(color=_layout.colour(table, "Model"))

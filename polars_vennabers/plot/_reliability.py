@@ -32,6 +32,7 @@ def reliability(
     classes: Sequence[Label] | None = None,
     weight: Column | None = None,
     count: Column | None = None,
+    cluster: Column | None = None,
     task: Task | None = None,
     method: _Method | None = None,
     bins: Bins | None = None,
@@ -53,7 +54,7 @@ def reliability(
     probability
         One column or result, or a list or mapping of up to eight to overlay. All are drawn on
         the rows that all of them predict.
-    label, event, weight, count, task
+    label, event, weight, count, cluster, task
         As for `va.compare`.
     classes
         The classes of a multiclass result to draw; by default, all. For an Array or List, the
@@ -78,8 +79,8 @@ def reliability(
     altair.TopLevelMixin
         The chart.
     """
-    options: dict[str, Any] = {"event": event, "task": task, "weight": weight, "count": count}
-    curves = Curves(frame, probability, label, by, **options)
+    options: dict[str, Any] = {"weight": weight, "count": count, "cluster": cluster}
+    curves = Curves(frame, probability, label, by, event=event, task=task, **options)
     default = "binned" if curves.is_regression else "corp"
     is_binned = (_options.optional_choice("method", method, _Method) or default) == "binned"
     resampling = _options.resampling(bands, level, resamples, seed)

@@ -22,6 +22,7 @@ def residuals(
     by: Keys | None = None,
     weight: Column | None = None,
     count: Column | None = None,
+    cluster: Column | None = None,
     bins: int = 10,
 ) -> Any:
     """Draw the mean residual against the prediction, between its 95% confidence limits.
@@ -38,8 +39,8 @@ def residuals(
         The true values.
     by
         Key columns, for a panel a segment.
-    weight, count
-        As for `va.fit`.
+    weight, count, cluster
+        As for `va.compare`.
     bins
         How many bins of about equal weight, up to 100. Equal predictions share a bin.
 
@@ -49,7 +50,16 @@ def residuals(
         The chart.
     """
     binning = {"quantile": _options.integer("bins", bins, high=100)}
-    curves = Curves(frame, prediction, outcome, by, task="regression", weight=weight, count=count)
+    curves = Curves(
+        frame,
+        prediction,
+        outcome,
+        by,
+        task="regression",
+        weight=weight,
+        count=count,
+        cluster=cluster,
+    )
     band = {"band": "confidence", "level": 0.95}
     table = curves.table(
         lambda model: curves.forecasts(model).aggregate("reliability", bins=binning, band=band)

@@ -1,6 +1,8 @@
-//! Pointwise bands for the CORP curve, from refits on redrawn labels.
+//! Pointwise bands for the CORP curve, from refits on redrawn outcomes.
 //!
-//! Each end is a quantile of the refitted curves (Dimitriadis, Gneiting and Jordan, 2021).
+//! Each end is a quantile of the refitted curves (Dimitriadis, Gneiting and Jordan, 2021). With
+//! clusters, it moves away from the centre by the root of their design effect within `∛n` bins,
+//! which is the resolution of an isotonic fit.
 
 use std::iter::repeat_n;
 
@@ -8,15 +10,17 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::corp::CurvePoint;
+use super::bins::{Edges, design_effect};
+use super::corp::{CurvePoint, Pool};
 use super::label_weights::event_factor;
 use super::redraw::{Draws, Redraw};
+use super::redraw_amounts::AmountRedraw;
 use crate::calibration::float::between;
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::mass::{Mass, Slope};
 use crate::calibration::rows::Case;
 use crate::calibration::sort::in_parts;
-use crate::calibration::sums::{Predictions, add};
+use crate::calibration::sums::{Outcome, Predictions, add};
 use crate::calibration::weights::shifted;
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
@@ -28,6 +32,12 @@ pub enum Band {
     Confidence,
 }
 
+impl Band {
+    fn centre(self, point: &CurvePoint) -> f64 {
+        if self == Self::Consistency { point.prediction } else { point.estimate }
+    }
+}
+
 #[derive(Debug, Clone, Copy, serde::Deserialize)]
 pub struct Resampling {
     pub band: Band,
@@ -37,7 +47,7 @@ pub struct Resampling {
 }
 
 /// The lower and upper end of the band at each point of `curve`.
-pub fn band(
+pub fn of_events(
     rows: Predictions<bool>,
     curve: &[CurvePoint],
     options: Resampling,
@@ -46,51 +56,22 @@ pub fn band(
     // Labels are drawn as they were sampled, and the band is shifted back to the population.
     let odds = event_factor(&rows);
     let (draws, lengths) = draws(&rows, odds);
-    let mut seeds = Pcg64Mcg::seed_from_u64(options.seed);
-    let generators: Vec<Pcg64Mcg> =
-        (0..options.resamples).map(|_| Pcg64Mcg::from_rng(&mut seeds)).collect();
-
-    let rate = |point: &CurvePoint| match options.band {
-        Band::Consistency => shifted(point.probability, odds.recip()),
-        Band::Confidence => shifted(point.estimate, odds.recip()),
-    };
+    let rate = |point| shifted(options.band.centre(point), odds.recip());
     let rates =
         curve.iter().zip(&lengths).flat_map(|(point, &length)| repeat_n(rate(point), length));
     let redraw = Redraw::new(&draws, &lengths, rates.collect());
 
-    let refit = |sums: &mut Vec<f64>, (resample, mut rng): (usize, Pcg64Mcg)| {
-        let hull = redraw.hull(&mut rng, sums);
+    let refit = |sums: &mut Vec<f64>, rng: &mut Pcg64Mcg| {
+        let hull = redraw.hull(rng, sums);
         // A block too light to change the running total has no slope, and counts as 0.
         let rate =
             |mass: Mass<f64, f64>| if mass.weight > 0.0 { mass.slope().min(1.0) } else { 0.0 };
         hull.windows(2)
-            .map(|edge| {
-                (edge[0].index, resample, shifted(rate(edge[1].total - edge[0].total), odds))
-            })
+            .map(|edge| (edge[0].index, shifted(rate(edge[1].total - edge[0].total), odds)))
             .collect::<Vec<_>>()
     };
-    let mut changes: Vec<_> = generators
-        .into_par_iter()
-        .enumerate()
-        .filter(|_| !interrupt.is_requested())
-        .map_init(Vec::new, refit)
-        .flatten_iter()
-        .collect();
-    changes.sort_unstable_by_key(|&(point, ..)| point);
-
-    let tail = (1.0 - options.level) / 2.0;
-    let mut values = vec![0.0; options.resamples];
-    let mut ranked = values.clone();
-    let mut band = Vec::with_capacity(curve.len());
-    let mut ends = (0.0, 0.0);
-    for changes in changes.chunk_by(|a, b| a.0 == b.0).take_while(|_| !interrupt.is_requested()) {
-        band.resize(changes[0].0, ends);
-        for &(_, resample, value) in changes {
-            replace_in_order(&mut ranked, std::mem::replace(&mut values[resample], value), value);
-        }
-        ends = (quantile(&ranked, tail), quantile(&ranked, 1.0 - tail));
-    }
-    band.resize(curve.len(), ends);
+    let (mut band, tail) =
+        (of_refits(curve.len(), options, interrupt, refit), (1.0 - options.level) / 2.0);
 
     if options.band == Band::Confidence {
         let mut rest = &draws[..];
@@ -105,7 +86,84 @@ pub fn band(
         let lowers = band.iter_mut().map(|ends| &mut ends.0);
         open_up(lowers.zip(&moments).rev(), 1.0, |rows| shifted(tail.powf(rows.recip()), odds));
     }
+    widen(&mut band, &rows, curve, options.band, [0.0, 1.0]);
     band
+}
+
+/// The same for a regression.
+pub fn of_amounts(
+    rows: Predictions<f64>,
+    curve: &[CurvePoint],
+    options: Resampling,
+    interrupt: Interrupt,
+) -> Vec<(f64, f64)> {
+    let redraw = AmountRedraw::new(&rows, options.band);
+    let step = |pool: Pool| (pool.start, redraw.scale.undo(pool.mean).max(redraw.floor));
+    let refit =
+        |_: &mut Vec<f64>, rng: &mut Pcg64Mcg| redraw.pools(rng).into_iter().map(step).collect();
+    let of_cells = of_refits(redraw.cells(), options, interrupt, refit);
+    let mut band =
+        Vec::from_iter(curve.iter().map(|point| of_cells[redraw.cell_of(point.prediction)]));
+    widen(&mut band, &rows, curve, options.band, [redraw.floor, f64::INFINITY]);
+    band
+}
+
+/// Takes the quantiles at so many `points`. `refit` gets scratch space, and gives the first point
+/// and the value of each step of one curve.
+fn of_refits(
+    points: usize,
+    options: Resampling,
+    interrupt: Interrupt,
+    refit: impl Fn(&mut Vec<f64>, &mut Pcg64Mcg) -> Vec<(usize, f64)> + Sync,
+) -> Vec<(f64, f64)> {
+    let mut seeds = Pcg64Mcg::seed_from_u64(options.seed);
+    let generators: Vec<Pcg64Mcg> =
+        (0..options.resamples).map(|_| Pcg64Mcg::from_rng(&mut seeds)).collect();
+    let mut changes: Vec<_> = generators
+        .into_par_iter()
+        .enumerate()
+        .filter(|_| !interrupt.is_requested())
+        .map_init(Vec::new, |scratch, (resample, mut rng)| {
+            refit(scratch, &mut rng).into_iter().map(move |(point, value)| (point, resample, value))
+        })
+        .flatten_iter()
+        .collect();
+    changes.sort_unstable_by_key(|&(point, ..)| point);
+
+    let tail = (1.0 - options.level) / 2.0;
+    let mut values = vec![0.0; options.resamples];
+    let mut ranked = values.clone();
+    let mut band = Vec::with_capacity(points);
+    let mut ends = (0.0, 0.0);
+    for changes in changes.chunk_by(|a, b| a.0 == b.0).take_while(|_| !interrupt.is_requested()) {
+        band.resize(changes[0].0, ends);
+        for &(_, resample, value) in changes {
+            replace_in_order(&mut ranked, std::mem::replace(&mut values[resample], value), value);
+        }
+        ends = (quantile(&ranked, tail), quantile(&ranked, 1.0 - tail));
+    }
+    band.resize(points, ends);
+    band
+}
+
+/// Allows for clusters, if there are any, within the `limits` of a mean.
+fn widen<Y: Outcome>(
+    ends: &mut [(f64, f64)],
+    rows: &Predictions<Y>,
+    curve: &[CurvePoint],
+    band: Band,
+    [least, most]: [f64; 2],
+) {
+    if rows.clusters.is_none() {
+        return;
+    }
+    let edges = Edges::of_equal_weight(rows, (rows.values.len() as f64).cbrt().ceil() as usize);
+    let more =
+        design_effect(edges.squared_residuals(rows).into_iter().fold([0.0; 2], add)).sqrt() - 1.0;
+    for ((lower, upper), point) in ends.iter_mut().zip(curve) {
+        *lower = (*lower - more * (band.centre(point) - *lower).max(0.0)).max(least);
+        *upper = (*upper + more * (*upper - band.centre(point)).max(0.0)).min(most);
+    }
 }
 
 /// Labels redrawn at a rate of 0 or 1 never vary, which would close the band on that `certainty`.

@@ -40,6 +40,52 @@ impl Edges {
         })
     }
 
+    /// At most so many bins of about equal weight. The bin below the first edge is empty.
+    pub fn of_equal_weight<Y: Outcome>(rows: &Predictions<Y>, bins: usize) -> Self {
+        Self(quantiles(rows, bins))
+    }
+
+    #[inline]
+    pub fn bin_of(&self, prediction: f64) -> usize {
+        self.0.partition_point(|&edge| edge <= prediction)
+    }
+
+    /// For each bin, the number of its clusters, and the sums of the squares and cubes of their
+    /// totals of `term`. Without clusters, each row is one.
+    pub fn cluster_moments<Y: Outcome>(
+        &self,
+        rows: &Predictions<Y>,
+        term: impl Fn(usize, Row) -> f64 + Sync,
+    ) -> Vec<[f64; 3]> {
+        let powers = |total: f64| [1.0, total * total, total * total * total];
+        let Some(clusters) = rows.clusters else {
+            return self.sums(rows, |bin, row| powers(term(bin, row)));
+        };
+        let mut members = vec![Vec::new(); self.0.len() + 1];
+        for (row, &cluster) in clusters.of_row.iter().enumerate() {
+            let bin = self.bin_of(rows.values[row]);
+            members[bin]
+                .push((cluster as usize, rows.weights.count(row) * term(bin, rows.row(row))));
+        }
+        let mut totals = vec![None; clusters.count];
+        let moments = |members: Vec<(usize, f64)>| {
+            members.iter().for_each(|&(cluster, term)| *totals[cluster].get_or_insert(0.0) += term);
+            let each = members.iter().filter_map(|&(cluster, _)| totals[cluster].take());
+            each.map(powers).fold([0.0; 3], add)
+        };
+        members.into_iter().map(moments).collect()
+    }
+
+    /// For each bin, the sum of the squared residuals of its rows, and that of its clusters. The
+    /// second over the first is the design effect (Kish, 1965).
+    pub fn squared_residuals<Y: Outcome>(&self, rows: &Predictions<Y>) -> Vec<[f64; 2]> {
+        let scale = rows.value_scale();
+        let residual = |_, row: Row| row.scaled(scale).residual(1.0);
+        let of_rows = self.sums(rows, |bin, row| [residual(bin, row).powi(2)]);
+        let both = of_rows.into_iter().zip(self.cluster_moments(rows, residual));
+        both.map(|([rows], [_, clusters, _])| [rows, clusters]).collect()
+    }
+
     /// For each bin, the sums of the terms of its rows, each times its count.
     pub fn sums<Y: Outcome, const N: usize>(
         &self,
@@ -49,7 +95,7 @@ impl Edges {
         let part = |part: std::ops::Range<usize>| {
             let mut sums = vec![[0.0; N]; self.0.len() + 1];
             for row in part {
-                let bin = self.0.partition_point(|&edge| edge <= rows.values[row]);
+                let bin = self.bin_of(rows.values[row]);
                 sums[bin] = add(sums[bin], rows.counted(row, terms(bin, rows.row(row))));
             }
             sums
@@ -57,6 +103,11 @@ impl Edges {
         let join = |a: Vec<_>, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect();
         in_chunks(rows.values.len(), part, join)
     }
+}
+
+/// How many times the variance of independent rows their clusters have. It is at least 1.
+pub fn design_effect([rows, clusters]: [f64; 2]) -> f64 {
+    if rows > 0.0 { (clusters / rows).max(1.0) } else { 1.0 }
 }
 
 fn quantiles<Y: Outcome>(rows: &Predictions<Y>, bins: usize) -> Vec<f64> {

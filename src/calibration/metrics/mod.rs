@@ -11,6 +11,7 @@ mod label_weights;
 pub mod limits;
 pub mod line;
 mod redraw;
+mod redraw_amounts;
 pub mod reliability;
 pub mod report;
 mod running;

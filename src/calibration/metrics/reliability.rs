@@ -1,7 +1,7 @@
 //! The reliability table, with Jeffreys' test and a band for each bin.
 
 use super::bands::Band;
-use super::bins::{Binning, Edges};
+use super::bins::{Binning, Edges, design_effect};
 use super::label_weights::event_factor;
 use super::limits::{Claims, margins, skew};
 use crate::calibration::distributions::{beta_cdf, student_quantile};
@@ -18,6 +18,8 @@ pub struct ReliabilityBin {
     /// The rows and their total outcome, by count alone.
     pub rows: f64,
     pub events: f64,
+    /// How many rows say as much as one independent row.
+    design_effect: f64,
     pub band: Option<[f64; 2]>,
 }
 
@@ -25,7 +27,8 @@ impl ReliabilityBin {
     /// The chance that the true rate is at most the mean probability, under Jeffreys' prior (ECB,
     /// 2019). It is small if there are too many events.
     pub fn jeffreys_p_value(&self) -> f64 {
-        let [rows, events] = [self.rows, self.events].map(f64::round);
+        let [rows, events] =
+            [self.rows, self.events].map(|count| count.round() / self.design_effect);
         if events == 0.0 && self.mean_prediction == 0.0 {
             return 1.0;
         }
@@ -52,6 +55,7 @@ impl Edges {
             weight: rows.weight_scale.undo(weight),
             rows: count,
             events,
+            design_effect: 1.0,
             band: None,
         };
         sums.into_iter().map(bin).collect()
@@ -62,7 +66,8 @@ impl Edges {
 ///
 /// A band is found among rows as they were sampled, and weighted again. There a row's chance is `q`,
 /// and a consistency band has the variance `Σ w₀² q (1 - q) / (Σ w₀)²`. A confidence band is that
-/// of Agresti and Coull (1998) on Kish's effective number of rows.
+/// of Agresti and Coull (1998) on Kish's effective number of rows. Clusters multiply both
+/// variances by the bin's design effect.
 pub fn of_events(
     rows: Predictions<bool>,
     width: Width,
@@ -74,6 +79,11 @@ pub fn of_events(
         edges.0.truncate(given.partition_point(|&edge| edge < 1.0));
     }
     let mut bins = edges.bins(&rows, FixedPoint::ONE);
+    if rows.clusters.is_some() {
+        for (bin, squares) in bins.iter_mut().zip(edges.squared_residuals(&rows)) {
+            bin.design_effect = design_effect(squares);
+        }
+    }
     if let Some(BinBand { band, level }) = band {
         let (factor, z) = (event_factor(&rows), student_quantile(level, f64::INFINITY));
         let sampled = |rate: f64| shifted(rate.min(1.0), factor.recip());
@@ -83,6 +93,7 @@ pub fn of_events(
             [base, base * base, base * base * q * (1.0 - q)]
         });
         for (bin, [weight, squares, variance]) in bins.iter_mut().zip(sums) {
+            let [squares, variance] = [squares, variance].map(|sum| sum * bin.design_effect);
             let (centre, error) = match band {
                 Band::Consistency => (sampled(bin.mean_prediction), variance.sqrt() / weight),
                 Band::Confidence => {
@@ -114,23 +125,33 @@ pub fn of_amounts(
     let edges = Edges::new(&rows, binning, [-low, high], width);
     let mut bins = edges.bins(&rows, scale);
     if let Some(BinBand { band, level }) = band {
-        let sums = edges.sums(&rows, |bin, row| {
+        let centred = |bin: usize, row: Row| {
             let mean = scale.apply(bins[bin].mean_outcome) - scale.apply(bins[bin].mean_prediction);
-            let e = row.scaled(scale).residual(1.0) - row.weight * mean;
+            row.scaled(scale).residual(1.0) - row.weight * mean
+        };
+        let sums = edges.sums(&rows, |bin, row| {
+            let e = centred(bin, row);
             let [total, size, square] = Claims::terms(row.weight * scale.apply(row.outcome));
             [row.weight, e * e, e * e * e, total, size, square]
         });
-        for (bin, [weight, squares, cubes, claims @ ..]) in bins.iter_mut().zip(sums) {
-            bin.band = margins(bin.rows, squares, skew(squares, cubes), Claims::of(claims), level)
-                .map(|margins| {
-                    let [below, above] = margins.map(|margin| scale.undo(margin / weight));
-                    match band {
-                        Band::Consistency => {
-                            [bin.mean_prediction - above, bin.mean_prediction - below]
-                        }
-                        Band::Confidence => [bin.mean_outcome + below, bin.mean_outcome + above],
-                    }
-                });
+        let mut clusters = rows.clusters.map(|_| edges.cluster_moments(&rows, centred).into_iter());
+        for (bin, [weight, of_rows, cubes, claims @ ..]) in bins.iter_mut().zip(sums) {
+            let moments = clusters.as_mut().and_then(Iterator::next);
+            let [terms, squares, cubes] = moments.unwrap_or([bin.rows, of_rows, cubes]);
+            bin.band = margins(
+                terms,
+                squares.max(of_rows),
+                skew(squares, cubes),
+                Claims::of(claims),
+                level,
+            )
+            .map(|margins| {
+                let [below, above] = margins.map(|margin| scale.undo(margin / weight));
+                match band {
+                    Band::Consistency => [bin.mean_prediction - above, bin.mean_prediction - below],
+                    Band::Confidence => [bin.mean_outcome + below, bin.mean_outcome + above],
+                }
+            });
         }
     }
     bins.retain(|bin| bin.rows > 0.0);

@@ -4,15 +4,16 @@ use polars::prelude::*;
 use pyo3_polars::derive::polars_expr;
 use serde::Deserialize;
 
-use super::forecasts::{ForecastOptions, Forecasts};
+use super::forecasts::{ForecastOptions, Forecasts, Target};
 use super::table;
 use crate::calibration::metrics::Loss;
-use crate::calibration::metrics::bands::{Resampling, band};
-use crate::calibration::metrics::corp::{CurvePoint, curve, decompose};
+use crate::calibration::metrics::bands::{self, Resampling};
+use crate::calibration::metrics::corp::{
+    CurvePoint, Decomposition, curve, curve_of_amounts, decompose, decompose_amounts,
+};
 use crate::plugin::input::nested::fields_of;
 use crate::plugin::output::{float_fields, floats, nullable_struct};
 
-const POINT: [&str; 5] = ["probability", "estimate", "count", "band_lower", "band_upper"];
 const PARTS: [&str; 4] = ["score", "miscalibration", "discrimination", "uncertainty"];
 
 type BandedPoint = (CurvePoint, (f64, f64));
@@ -24,23 +25,34 @@ struct CurveOptions {
 }
 
 fn corp_field(inputs: &[Field], options: CurveOptions) -> PolarsResult<Field> {
-    let names = if options.resampling.is_some() { &POINT[..] } else { &POINT[..3] };
     let target = options.common.target_of_groups(inputs)?;
-    Ok(table::field(&inputs[0].name, names, &target, &options.common))
+    let mut names = vec![target.role(), "estimate", "count"];
+    names.extend(options.resampling.iter().flat_map(|_| ["band_lower", "band_upper"]));
+    Ok(table::field(&inputs[0].name, &names, &target, &options.common))
 }
 
 #[polars_expr(output_type_func_with_kwargs=corp_field)]
 fn corp(inputs: &[Series], kwargs: CurveOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
-    let groups = forecasts.map(|rows, _, interrupt| {
-        let curve = curve(rows.into());
-        let band =
-            kwargs.resampling.map_or(Vec::new(), |options| band(rows, &curve, options, interrupt));
-        curve.into_iter().zip(band.into_iter().chain(std::iter::repeat((0.0, 1.0)))).collect()
-    })?;
+    let banded = |curve: Vec<CurvePoint>, band: Option<Vec<_>>| {
+        let ends = band.into_iter().flatten().chain(std::iter::repeat((0.0, 1.0)));
+        curve.into_iter().zip(ends).collect()
+    };
+    let groups = forecasts.map(
+        |rows, _, interrupt| {
+            let curve = curve(rows.into());
+            let band = kwargs.resampling.map(|how| bands::of_events(rows, &curve, how, interrupt));
+            banded(curve, band)
+        },
+        |rows, _, interrupt| {
+            let curve = curve_of_amounts(rows);
+            let band = kwargs.resampling.map(|how| bands::of_amounts(rows, &curve, how, interrupt));
+            banded(curve, band)
+        },
+    )?;
     let value = |name: &str| -> fn(&BandedPoint) -> Option<f64> {
         match name {
-            "probability" => |(point, _)| Some(point.probability),
+            "probability" | "prediction" => |(point, _)| Some(point.prediction),
             "estimate" => |(point, _)| Some(point.estimate),
             "count" => |(point, _)| Some(point.weight),
             "band_lower" => |(_, band)| Some(band.0),
@@ -57,16 +69,22 @@ struct DecompositionOptions {
 }
 
 fn decomposition_field(inputs: &[Field], options: DecompositionOptions) -> PolarsResult<Field> {
-    options.common.target_of_groups(inputs)?;
+    polars_ensure!(
+        options.common.target_of_groups(inputs)? != Target::Amount || options.loss == Loss::Brier,
+        SchemaMismatch: "a regression has no log loss; leave out `loss`, which splits its squared error"
+    );
     Ok(Field::new(inputs[0].name.clone(), DataType::Struct(float_fields(&PARTS))))
 }
 
 #[polars_expr(output_type_func_with_kwargs=decomposition_field)]
 fn corp_decomposition(inputs: &[Series], kwargs: DecompositionOptions) -> PolarsResult<Series> {
-    let groups = Forecasts::of_groups(inputs, &kwargs.common)?.map(|rows, _, _| {
-        let parts = decompose(rows.into(), kwargs.loss);
+    let listed = |parts: Decomposition| {
         [parts.score, parts.miscalibration, parts.discrimination, parts.uncertainty]
-    })?;
+    };
+    let groups = Forecasts::of_groups(inputs, &kwargs.common)?.map(
+        |rows, _, _| listed(decompose(rows.into(), kwargs.loss)),
+        |rows, _, _| listed(decompose_amounts(rows)),
+    )?;
     let summed = |(at, name): (usize, &&str)| {
         floats(
             name,

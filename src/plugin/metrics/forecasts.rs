@@ -59,7 +59,7 @@ impl ForecastOptions {
             Content::Value(Meaning::Probability, _) => (Vec::new(), plain),
             Content::Value(..) if self.task == Accepted::Probabilities => polars_bail!(
                 SchemaMismatch: "{name:?} is a regression result, but this diagnostic needs \
-                probabilities; use `compare`, `calibration_test` or `reliability`"
+                probabilities; use `compare` or `corp_decomposition`"
             ),
             Content::Value(..) => (Vec::new(), Target::Amount),
             Content::Multiclass(_) if plain == Target::Amount => polars_bail!(
@@ -82,7 +82,7 @@ impl ForecastOptions {
         Ok(target)
     }
 
-    /// The same for imploded inputs.
+    /// Does the same for imploded inputs.
     pub fn target_of_groups(&self, inputs: &[Field]) -> PolarsResult<Target> {
         self.target(&inner(inputs))
     }
@@ -93,7 +93,7 @@ impl Target {
         if let Self::Classes(classes) = self { classes } else { &[] }
     }
 
-    fn role(&self) -> &'static str {
+    pub fn role(&self) -> &'static str {
         if *self == Self::Amount { "prediction" } else { "probability" }
     }
 }
@@ -165,15 +165,7 @@ impl Forecasts {
         Ok(Self { classes, positions, sample, labels })
     }
 
-    /// For a diagnostic that takes probabilities alone.
-    pub fn map<T: Send>(
-        &self,
-        f: impl Fn(Predictions<bool>, Width, Interrupt) -> T + Sync,
-    ) -> PolarsResult<ByGroup<T>> {
-        self.map_either(f, |_, _, _| unreachable!("a regression was refused"))
-    }
-
-    /// For each group with rows, `f` of the binary problem "the favourite is right".
+    /// Applies `f` to each group's binary problem "the favourite is right".
     pub fn map_favourites<T: Send>(
         &self,
         f: impl Fn(Predictions<bool>, Width) -> T + Sync,
@@ -193,7 +185,8 @@ impl Forecasts {
         })
     }
 
-    pub fn map_either<T: Send>(
+    /// Applies one function or the other to each problem of each group.
+    pub fn map<T: Send>(
         &self,
         of_events: impl Fn(Predictions<bool>, Width, Interrupt) -> T + Sync,
         of_amounts: impl Fn(Predictions<f64>, Width, Interrupt) -> T + Sync,

@@ -16,7 +16,7 @@ use crate::plugin::input::roles::Role;
 #[derive(Deserialize)]
 struct BinOptions {
     bins: Binning,
-    /// For charts.
+    /// Only charts ask for a band.
     band: Option<BinBand>,
     common: ForecastOptions,
 }
@@ -34,7 +34,7 @@ fn reliability_field(inputs: &[Field], options: BinOptions) -> PolarsResult<Fiel
 #[polars_expr(output_type_func_with_kwargs=reliability_field)]
 fn reliability(inputs: &[Series], kwargs: BinOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
-    let groups = forecasts.map_either(
+    let groups = forecasts.map(
         |rows, width, _| of_events(rows, width, &kwargs.bins, kwargs.band),
         |rows, width, _| of_amounts(rows, width, &kwargs.bins, kwargs.band),
     )?;
@@ -64,7 +64,10 @@ struct ErrorOptions {
 }
 
 fn calibration_error_field(inputs: &[Field], options: ErrorOptions) -> PolarsResult<Field> {
-    options.common.target_of_groups(inputs)?;
+    polars_ensure!(
+        options.common.target_of_groups(inputs)? != Target::Amount || !options.top_label,
+        SchemaMismatch: "a regression has no favourite class; leave out `top_label`"
+    );
     Ok(Field::new(inputs[0].name.clone(), DataType::Float64))
 }
 
@@ -74,7 +77,10 @@ fn calibration_error(inputs: &[Series], kwargs: ErrorOptions) -> PolarsResult<Se
     let groups = match kwargs.top_label {
         true => forecasts
             .map_favourites(|rows, width| vec![of_events(rows, width, &kwargs.bins, None)])?,
-        false => forecasts.map(|rows, width, _| of_events(rows, width, &kwargs.bins, None))?,
+        false => forecasts.map(
+            |rows, width, _| of_events(rows, width, &kwargs.bins, None),
+            |rows, width, _| of_amounts(rows, width, &kwargs.bins, None),
+        )?,
     };
     let errors = groups.into_iter().map(|classes| Some(mean_gap(&classes?.concat())));
     Ok(errors.collect::<Series>().with_name(inputs[0].name().clone()))

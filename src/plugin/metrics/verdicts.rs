@@ -50,7 +50,7 @@ fn test_field(inputs: &[Field], options: VerdictOptions) -> PolarsResult<Field> 
 fn calibration_test(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
     let mut groups = forecasts
-        .map_either(|rows, _, _| kuiper::of_events(rows), |rows, _, _| kuiper::of_amounts(rows))?;
+        .map(|rows, _, _| kuiper::of_events(rows), |rows, _, _| kuiper::of_amounts(rows))?;
     if !forecasts.classes.is_empty() {
         let favourites = forecasts.map_favourites(|rows, _| kuiper::of_events(rows))?;
         groups
@@ -89,7 +89,7 @@ fn line_field(inputs: &[Field], options: VerdictOptions) -> PolarsResult<Field> 
 fn calibration_line(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
     let field = line_field(&fields_of(inputs), kwargs)?;
-    let groups = forecasts.map_either(
+    let groups = forecasts.map(
         |rows, _, interrupt| line::of_events(rows, interrupt),
         |rows, _, interrupt| line::of_amounts(rows, interrupt),
     )?;
@@ -111,7 +111,7 @@ fn report_field(inputs: &[Field], options: VerdictOptions) -> PolarsResult<Field
 fn report(inputs: &[Series], kwargs: VerdictOptions) -> PolarsResult<Series> {
     let forecasts = Forecasts::of_groups(inputs, &kwargs.common)?;
     let is_class = !forecasts.classes.is_empty();
-    let groups = forecasts.map_either(
+    let groups = forecasts.map(
         |rows, _, _| measures::of_events(rows, is_class),
         |rows, _, _| measures::of_amounts(rows),
     )?;

@@ -26,8 +26,6 @@ pub use sample::ClassSample;
 pub use scaling::Scaling;
 pub use temperature::{PIECES, Temperature};
 
-use super::positives::Positives;
-
 #[derive(Debug, Clone, Copy)]
 pub enum Guide<'a> {
     Events(&'a EventGuide),
