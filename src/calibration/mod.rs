@@ -12,6 +12,7 @@ pub mod kinds;
 pub mod lookup;
 mod mass;
 pub mod metrics;
+mod newton;
 pub mod predict;
 pub mod rows;
 mod sort;

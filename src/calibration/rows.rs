@@ -11,7 +11,7 @@ use super::mass::to_fixed;
 use super::weights::{Heaviest, LabelTotals, Sums, Weights, rounded, whole};
 
 /// Below this many rows, handing work to another thread costs more than it saves.
-pub const MIN_PARALLEL_FIT: usize = 1 << 15;
+pub const MIN_PARALLEL_ROWS: usize = 1 << 15;
 
 /// Runs `a` and `b`, on two threads if they work on enough rows.
 pub fn join_if_many<A: Send, B: Send>(
@@ -19,7 +19,7 @@ pub fn join_if_many<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
-    if rows < MIN_PARALLEL_FIT { (a(), b()) } else { rayon::join(a, b) }
+    if rows < MIN_PARALLEL_ROWS { (a(), b()) } else { rayon::join(a, b) }
 }
 
 /// Rows with binary labels. No score is NaN.

@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::lookup::grid::Grid;
-use super::rows::{Case, MIN_PARALLEL_FIT, Point, Rows};
+use super::rows::{Case, MIN_PARALLEL_ROWS, Point, Rows};
 use super::weights::{Heaviest, Weights};
 
 /// Fewer rows than this go to the standard sort.
@@ -45,7 +45,7 @@ pub fn ends<V>(parts: &[Vec<Case<V>>]) -> [f64; 2] {
 
 /// Sorts cases that are already made, with the standard sort.
 pub fn sorted<V: Send>(mut cases: Vec<Case<V>>) -> Vec<Case<V>> {
-    if cases.len() < MIN_PARALLEL_FIT {
+    if cases.len() < MIN_PARALLEL_ROWS {
         cases.sort_unstable_by_key(|case| case.key);
     } else {
         cases.par_sort_unstable_by_key(|case| case.key);

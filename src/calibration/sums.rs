@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::calibration::lookup::{Backend, prefetch};
 use crate::calibration::mass::FixedPoint;
-use crate::calibration::rows::{MIN_PARALLEL_FIT, Rows};
+use crate::calibration::rows::{MIN_PARALLEL_ROWS, Rows};
 use crate::calibration::weights::Weights;
 
 const LANES: usize = 8;
@@ -240,12 +240,12 @@ pub fn in_chunks<T: Send>(
     part: impl Fn(Range<usize>) -> T + Sync,
     join: impl Fn(T, T) -> T,
 ) -> T {
-    if len <= MIN_PARALLEL_FIT {
+    if len <= MIN_PARALLEL_ROWS {
         return part(0..len);
     }
-    let starts = (0..len).into_par_iter().step_by(MIN_PARALLEL_FIT);
+    let starts = (0..len).into_par_iter().step_by(MIN_PARALLEL_ROWS);
     let parts: Vec<T> =
-        starts.map(|start| part(start..len.min(start + MIN_PARALLEL_FIT))).collect();
+        starts.map(|start| part(start..len.min(start + MIN_PARALLEL_ROWS))).collect();
     parts.into_iter().reduce(join).expect("there are rows")
 }
 

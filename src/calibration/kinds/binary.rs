@@ -34,7 +34,7 @@ pub static KIND: Kind = Kind {
         folds: Folds::WidestBounds,
     },
     format_1_merge: Merge::Log,
-    options: &["loss", "details"],
+    predict_options: &["loss", "details"],
     without_steps: None,
 };
 

@@ -32,7 +32,7 @@ pub static KIND: Kind = Kind {
     rule: Rule { predict, details: None },
     result: baseline::RESULTS,
     format_1_merge: Merge::Smooth,
-    options: &[],
+    predict_options: &[],
     without_steps: None,
 };
 

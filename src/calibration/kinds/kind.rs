@@ -41,7 +41,7 @@ pub struct Kind {
     /// The default merger of a calibrator that has no guide.
     pub format_1_merge: Merge,
     /// The options of `predict` that apply.
-    pub options: &'static [&'static str],
+    pub predict_options: &'static [&'static str],
     /// What to read in place of `steps`, if there are none.
     pub without_steps: Option<&'static str>,
 }

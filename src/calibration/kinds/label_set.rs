@@ -33,7 +33,7 @@ pub static KIND: Kind = Kind {
     rule: Rule { predict, details: None },
     result: Results { meaning: Meaning::Labels, fields: &["labels"], folds: Folds::Refused },
     format_1_merge: Merge::Smooth,
-    options: &["classes"],
+    predict_options: &["classes"],
     without_steps: Some("`predict` the scores of interest"),
 };
 
@@ -159,7 +159,7 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
         let given: Vec<&[f64]> = batch.scores.iter().map(|column| &column[rows.clone()]).collect();
         let scores = comparable(&given, batch.task.style.logits);
         let scores: Vec<&[f64]> = scores.iter().map(AsRef::as_ref).collect();
-        let compiled = batch.models.slice(rows.clone()).compiled::<LabelSet>(0);
+        let compiled = batch.predictors.slice(rows.clone()).compiled::<LabelSet>(0);
         for row in 0..rows.len() {
             let (mut size, mut top, mut has_nan) = (0, (scores[0][row], 0), false);
             let cuts = &ByRow::of(&compiled).at(row).cuts;

@@ -13,8 +13,9 @@ use crate::calibration::fit::histogram::Histogram;
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{logistic_terms, within};
 use crate::calibration::interrupt::Interrupt;
+use crate::calibration::newton::{Newton, Trial};
 use crate::calibration::predict::{Batch, Columns, Compiled, Line, Merge, Rule, Setup, Written};
-use crate::calibration::rows::{MIN_PARALLEL_FIT, Point, Rows};
+use crate::calibration::rows::{MIN_PARALLEL_ROWS, Point, Rows};
 use crate::calibration::sums::{Predictions, Row};
 use crate::calibration::weights::{LabelTotals, Weights};
 
@@ -41,11 +42,10 @@ pub static KIND: Kind = Kind {
     rule: Rule { predict, details: None },
     result: baseline::RESULTS,
     format_1_merge: Merge::Smooth,
-    options: &[],
+    predict_options: &[],
     without_steps: Some("read its `slope` and `intercept` fields"),
 };
 
-const MAX_ITERATIONS: usize = 200;
 const POOL: usize = 128;
 const MAX_LOG_ODDS: f64 = 700.0;
 
@@ -140,7 +140,7 @@ impl Compiled for Platt {
 fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     baseline::predict(batch, columns, |rows, fold, values| {
         let (scores, values) = (&batch.scores[fold][rows.clone()], &mut values[..rows.len()]);
-        let compiled = batch.models.slice(rows).compiled::<Platt>(fold);
+        let compiled = batch.predictors.slice(rows).compiled::<Platt>(fold);
         batch.task.backend.run(
             #[inline(always)]
             || {
@@ -160,7 +160,7 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
 }
 
 impl Platt {
-    /// Level beyond the log odds at which `exp` overflows.
+    /// The curve is level beyond the log odds at which `exp` overflows.
     fn lines(&self) -> Vec<Line> {
         let slope = self.slope / self.radius;
         let line = |from, intercept, slope| Line {
@@ -202,7 +202,7 @@ impl Platt {
         let mut start = Self { centre, radius, slope: 0.0, intercept: 0.0 };
         scores
             .par_iter_mut()
-            .with_min_len(MIN_PARALLEL_FIT)
+            .with_min_len(MIN_PARALLEL_ROWS)
             .for_each(|score| *score = start.standardise(*score));
         // Most steps are taken on pools of neighbours, each at its middle score.
         if scores.len() >= POOL * POOL {
@@ -226,69 +226,21 @@ impl Platt {
         weights: &[f64],
         interrupt: Interrupt,
     ) -> Self {
-        let mut platt = self;
-        let rows = Predictions::new(
-            scores,
-            targets,
-            Weights { weights: Some(weights), counts: None },
-            None,
-        );
-
-        let mut best = platt.newton_step(&rows, 0.0);
-        for _ in (0..MAX_ITERATIONS).take_while(|_| !interrupt.is_requested()) {
-            let moved = |length: f64| Self {
-                slope: platt.slope + length * best.slope,
-                intercept: platt.intercept + length * best.intercept,
-                ..platt
-            };
-            if best.gain <= 1e-13 * best.loss {
-                // The loss can no longer show progress, but this close a full step is safe.
-                return moved(1.0);
-            }
-            let trials =
-                (0..60).take_while(|_| !interrupt.is_requested()).map(|at| moved(0.5f64.powi(at)));
-            let mut trials = trials.map(|trial| (trial, trial.newton_step(&rows, best.mean)));
-            match trials.find(|trial| trial.1.loss < best.loss) {
-                Some(better) => (platt, best) = better,
-                None => break,
-            }
-        }
-        platt
+        let weights = Weights { weights: Some(weights), counts: None };
+        let rows = Predictions::new(scores, targets, weights, None);
+        let trial = |at @ [intercept, slope]: [f64; 2], near: f64| {
+            let sums = rows.sums(
+                #[inline(always)]
+                move |Row { prediction: x, outcome, weight }| {
+                    Trial::terms(weight, x - near, logistic_terms(slope * x + intercept, outcome))
+                },
+            );
+            Trial::new(at, near, sums)
+        };
+        let newton = Newton { fits_slope: true, tolerance: 1e-13, reach: f64::INFINITY, interrupt };
+        let (Ok(best) | Err(best)) =
+            newton.minimise(trial([self.intercept, self.slope], 0.0), trial);
+        let [intercept, slope] = best.at;
+        Self { slope, intercept, ..self }
     }
-
-    /// Moments are taken about a point `near` their mean, so that they do not cancel.
-    fn newton_step(self, rows: &Predictions<f64>, near: f64) -> NewtonStep {
-        let [loss, residual, gradient, curvature, moment, square] = rows.sums(
-            #[inline(always)]
-            move |Row { prediction: x, outcome, weight }| {
-                let [residual, variance, loss] =
-                    logistic_terms(self.slope * x + self.intercept, outcome);
-                let (r, h, x) = (weight * residual, weight * variance, x - near);
-                [weight * loss, r, r * x, h, h * x, h * x * x]
-            },
-        );
-        // About their mean the two coefficients are independent, so no matrix can be singular.
-        let shift = moment / curvature;
-        let (gradient, spread) = (gradient - shift * residual, square - shift * moment);
-        let slope = if spread > 0.0 { gradient / spread } else { 0.0 };
-        let (level, mean) = (residual / curvature, near + shift);
-        NewtonStep {
-            loss,
-            slope,
-            intercept: level - slope * mean,
-            gain: slope * gradient + level * residual,
-            mean,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct NewtonStep {
-    loss: f64,
-    /// The changes, and twice the loss that they should save.
-    slope: f64,
-    intercept: f64,
-    gain: f64,
-    /// Of the standardised scores, weighted by curvature.
-    mean: f64,
 }

@@ -17,11 +17,9 @@ use crate::calibration::float::{log, logistic_terms, logit};
 use crate::calibration::interrupt::Interrupt;
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::FixedPoint;
-use crate::calibration::rows::MIN_PARALLEL_FIT;
-use crate::calibration::sums::{Outcome, Predictions, Row, add};
-
-const MAX_ITERATIONS: usize = 100;
-const MAX_HALVINGS: i32 = 60;
+use crate::calibration::newton::{Newton, Trial};
+use crate::calibration::rows::MIN_PARALLEL_ROWS;
+use crate::calibration::sums::{Outcome, Predictions, Row};
 
 /// The intercept and the slope, where they have a finite value.
 pub type CalibrationLine = [Option<Estimate>; 2];
@@ -49,8 +47,8 @@ impl Link for bool {
 /// Rows at a probability of 0 or 1 are left out.
 pub fn of_events(rows: Predictions<bool>, interrupt: Interrupt) -> CalibrationLine {
     let mut log_odds =
-        Vec::from_par_iter(rows.values.par_iter().copied().with_min_len(MIN_PARALLEL_FIT));
-    log_odds.par_chunks_mut(MIN_PARALLEL_FIT).for_each(|chunk| {
+        Vec::from_par_iter(rows.values.par_iter().copied().with_min_len(MIN_PARALLEL_ROWS));
+    log_odds.par_chunks_mut(MIN_PARALLEL_ROWS).for_each(|chunk| {
         Backend::fastest().run(
             #[inline(always)]
             || chunk.iter_mut().for_each(|p| *p = logit(*p)),
@@ -139,18 +137,6 @@ struct LineProblem<'a, Y> {
     interrupt: Interrupt,
 }
 
-/// The loss at `[a, b]`, with its negative gradient and its Hessian.
-#[derive(Clone, Copy)]
-struct Trial {
-    at: [f64; 2],
-    loss: f64,
-    gradient: [f64; 2],
-    /// The information on the intercept alone, and on the slope beside it.
-    information: [f64; 2],
-    /// The mean of `x`, weighted by information.
-    mean: f64,
-}
-
 impl<'a, Y: Link> LineProblem<'a, Y> {
     /// `flat` is a second start for the fit of both, if that has a finite answer.
     fn line(&self, start: [f64; 2], flat: Option<[f64; 2]>) -> CalibrationLine {
@@ -167,47 +153,24 @@ impl<'a, Y: Link> LineProblem<'a, Y> {
 
     fn trial(&self, at: [f64; 2]) -> Trial {
         let standard = self.standard;
-        let [loss, first, second, total, moment, square] = self.rows.sums(
+        let sums = self.rows.sums(
             #[inline(always)]
             move |row| {
-                let (weight, x, [residual, variance, loss]) = standard.at::<Y>(at, row);
-                let (residual, variance) = (weight * residual, weight * variance);
-                [weight * loss, residual, residual * x, variance, variance * x, variance * x * x]
+                let (weight, x, terms) = standard.at::<Y>(at, row);
+                Trial::terms(weight, x, terms)
             },
         );
-        let (gradient, mean) = ([first, second], moment / total);
-        Trial { at, loss, gradient, information: [total, square - mean * moment], mean }
+        Trial::new(at, 0.0, sums)
     }
 
-    /// Newton's method, with steps that are halved until the loss falls.
-    fn minimise(&self, mut best: Trial, with_slope: bool) -> Option<Trial> {
-        for _ in (0..MAX_ITERATIONS).take_while(|_| !self.interrupt.is_requested()) {
-            let Trial { at, gradient, information, mean, .. } = best;
-            let b =
-                if with_slope { (gradient[1] - mean * gradient[0]) / information[1] } else { 0.0 };
-            let step = [gradient[0] / information[0] - mean * b, b];
-            let gain = step[0] * gradient[0] + step[1] * gradient[1];
-            let moved = |length: f64| add(at, step.map(|part| length * part));
-            if gain <= 1e-9 * best.loss {
-                // This close, a full step is safe, and leaves an error of its length squared.
-                return Some(Trial { at: moved(1.0), ..best });
-            }
-            // Where the curve is flat, a step may be longer than any halving could mend.
-            let size = |[a, b]: [f64; 2]| a.abs().max(b.abs());
-            let longest = (100.0 * (1.0 + size(at)) / size(step)).min(1.0);
-            let mut trials = (0..MAX_HALVINGS)
-                .take_while(|_| !self.interrupt.is_requested())
-                .map(|halvings| self.trial(moved(longest * 0.5f64.powi(halvings))));
-            match trials.find(|trial| trial.loss < best.loss) {
-                Some(better) if better.loss < 1e-24 * best.loss => return Some(better),
-                Some(better) => best = better,
-                None => return gain.is_finite().then_some(best),
-            }
-        }
-        None
+    fn minimise(&self, start: Trial, fits_slope: bool) -> Option<Trial> {
+        let newton =
+            Newton { fits_slope, tolerance: 1e-9, reach: 100.0, interrupt: self.interrupt };
+        let best = newton.minimise(start, |at, _| self.trial(at)).ok()?;
+        (best.information[usize::from(fits_slope)] > 0.0).then_some(best)
     }
 
-    /// Of `a` or `b`, by its position, in the units of the result.
+    /// Gives `a` or `b`, by its position, in the units of the result.
     fn estimate(
         &self,
         fit: Trial,

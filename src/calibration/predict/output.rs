@@ -24,7 +24,8 @@ pub struct OutputPiece<'a> {
 impl<'a> OutputPiece<'a> {
     /// Runs the rule on `scores`, which has the columns of the first fold, then those of the next.
     pub fn write(self, predictors: ByRow, scores: &[&[f64]]) -> Written<'a> {
-        let (batch, rule) = (Batch { task: self.task, models: predictors, scores }, self.task.rule);
+        let (batch, rule) =
+            (Batch { task: self.task, predictors: predictors, scores }, self.task.rule);
         if !self.details.is_empty() {
             let write = rule.details.expect("only a kind that has details takes the option");
             write(&batch, self.details);
@@ -65,7 +66,8 @@ impl<'a> OutputPiece<'a> {
             let scores: Vec<&[f64]> = scores.iter().map(|column| &column[group.clone()]).collect();
             if !group.is_empty() {
                 let out = values.chunks_mut(rows).map(|column| &mut column[group.clone()]);
-                Batch { task, models: ByRow::Shared(folds), scores: &scores }.write_scratch(out);
+                Batch { task, predictors: ByRow::Shared(folds), scores: &scores }
+                    .write_scratch(out);
             }
         }
         self.results.gather(task.backend, &values, &places)

@@ -72,7 +72,7 @@ impl Task {
             *score = fitted.round(*score);
         }
         let columns: Vec<&[f64]> = scores.chunks(1).collect();
-        let batch = Batch { task: &self, models: ByRow::Shared(predictors), scores: &columns };
+        let batch = Batch { task: &self, predictors: ByRow::Shared(predictors), scores: &columns };
         let mut results = vec![f64::NAN; self.outputs];
         batch.write_scratch(results.chunks_mut(1));
         Ok(results)
@@ -82,7 +82,7 @@ impl Task {
 /// The scores of some rows, with their predictors.
 pub struct Batch<'a> {
     pub task: &'a Task,
-    pub models: ByRow<'a>,
+    pub predictors: ByRow<'a>,
     /// The columns of the first fold, then those of the next.
     pub scores: &'a [&'a [f64]],
 }
@@ -105,14 +105,19 @@ impl<'b> Batch<'b> {
         entries: &mut [&'b Entry; BLOCK],
     ) -> &'b [f64] {
         let (scores, fold) = (&self.scores[column][rows.clone()], Fold(column / self.task.columns));
-        self.models.slice(rows).find(self.task.backend, fold, (scores, scores.as_ptr()), entries);
+        self.predictors.slice(rows).find(
+            self.task.backend,
+            fold,
+            (scores, scores.as_ptr()),
+            entries,
+        );
         scores
     }
 
     #[inline(always)]
     fn look_up<S: Sink>(&self, rows: Range<usize>, fold: usize, sink: S) -> S::Filled {
         let scores = &self.scores[fold][rows.clone()];
-        let predictors = self.models.slice(rows);
+        let predictors = self.predictors.slice(rows);
         predictors.look_up(self.task.backend, Fold(fold), (scores, scores.as_ptr()), sink)
     }
 

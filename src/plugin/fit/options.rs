@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use super::pooled::Parents;
 use super::record::Template;
 use crate::calibration::kinds::{Fit, FitOptions, Kind, Refusal};
-use crate::plugin::input::calibrators::Signature;
+use crate::plugin::input::calibrators::{Signature, check_options};
 use crate::plugin::input::frames::FrameBytes;
 use crate::plugin::input::roles::{ByRole, Role, Roles};
 use crate::plugin::input::sample::{self, Sample};
@@ -81,6 +81,16 @@ impl FitRequest {
         let is_pair = self.kind == "interval" && score.dtype.is_struct();
         let kind = Kind::named(if is_pair { "quantile_interval" } else { &self.kind })
             .ok_or_else(|| polars_err!(ComputeError: "there is no kind {:?}", self.kind))?;
+        let given = [
+            ("event", self.event.is_some()),
+            ("weight", self.roles.has(Role::Weight)),
+            ("pooled", self.pooled.is_some()),
+            ("descending", self.fit.descending),
+            ("check_direction", self.fit.check_direction),
+            ("exact_bounds", self.fit.exact_bounds.is_some()),
+            ("logits", self.fit.logits),
+        ];
+        check_options(&given, kind.fit_options, kind)?;
         let mut classes = Vec::new();
         match kind.fit {
             Fit::Events(_) => sample::check_dtypes("score", plain, inputs, self.event.as_deref())?,

@@ -65,3 +65,14 @@ impl Signature {
 pub fn payloads(calibrators: &Series) -> PolarsResult<BinaryChunked> {
     Ok(calibrators.struct_()?.field_by_name("payload")?.binary()?.clone())
 }
+
+/// Refuses each option that is given, but is not among those that the `kind` has `declared`.
+pub fn check_options(given: &[(&str, bool)], declared: &[&str], kind: &Kind) -> PolarsResult<()> {
+    match given.iter().find(|(option, is_given)| *is_given && !declared.contains(option)) {
+        Some((option, _)) => polars_bail!(
+            ComputeError: "`{option}` does not apply to this {} calibrator, whose options are \
+            {declared:?}; leave it out", kind.name
+        ),
+        None => Ok(()),
+    }
+}

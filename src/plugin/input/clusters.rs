@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::keys::Values;
 use crate::calibration::lookup::prefetch;
-use crate::calibration::rows::MIN_PARALLEL_FIT;
+use crate::calibration::rows::MIN_PARALLEL_ROWS;
 use crate::calibration::sums::Clusters;
 use crate::plugin::threads;
 
@@ -45,7 +45,7 @@ impl ClusterIds {
             Values::Bytes(keys) => {
                 let keys = keys.rechunk();
                 let keys = keys.downcast_as_array();
-                let rows = (0..keys.len()).into_par_iter().with_min_len(MIN_PARALLEL_FIT);
+                let rows = (0..keys.len()).into_par_iter().with_min_len(MIN_PARALLEL_ROWS);
                 threads::install(|| {
                     rows.map(|row| state.hash_one(keys.value(row)) as i64).collect()
                 })

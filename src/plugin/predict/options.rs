@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 
 use crate::calibration::kinds::Folds;
 use crate::calibration::predict::Merge;
-use crate::plugin::input::calibrators::Signature;
+use crate::plugin::input::calibrators::{Signature, check_options};
 use crate::plugin::input::roles::Roles;
 
 #[derive(Deserialize)]
@@ -60,13 +60,7 @@ impl PredictOptions {
             ("classes", self.classes.is_some()),
             ("details", self.details),
         ];
-        for (option, is_given) in given {
-            polars_ensure!(
-                !is_given || kind.options.contains(&option),
-                ComputeError: "`{option}` does not apply to this {} calibrator, whose options are \
-                {:?}; leave it out", kind.name, kind.options
-            );
-        }
+        check_options(&given, kind.predict_options, kind)?;
         polars_ensure!(
             !(self.details && signature.classes.iter().any(|class| class == "details")),
             ComputeError: "a class is named \"details\", as is the field that `details=True` adds; rename the class"

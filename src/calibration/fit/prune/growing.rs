@@ -9,7 +9,7 @@ use super::sketch::{Cells, Sketch};
 use crate::calibration::fit::diagram::{Diagram, pool_ties};
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::Counts;
-use crate::calibration::rows::{Case, MIN_PARALLEL_FIT, Rows};
+use crate::calibration::rows::{Case, MIN_PARALLEL_ROWS, Rows};
 use crate::calibration::sort;
 use crate::calibration::weights::{Heaviest, LabelTotals, Sums};
 
@@ -115,7 +115,7 @@ fn sketches(rows: Rows, ends: &[usize]) -> Vec<Sketched> {
     let (mut range, mut total) = ([f64::INFINITY, f64::NEG_INFINITY], Counts::default());
     let after = |&end: &usize| {
         while done < end {
-            let next = end.min(done + MIN_PARALLEL_FIT / 4);
+            let next = end.min(done + MIN_PARALLEL_ROWS / 4);
             for row in std::mem::replace(&mut done, next)..next {
                 let (score, mass) =
                     (rows.scores[row] + 0.0, Counts { weight: 1, sum: rows.events[row].into() });

@@ -31,7 +31,7 @@ use super::histogram::Histogram;
 use super::hull::Vertex;
 use crate::calibration::mass::BinaryMass;
 pub use crate::calibration::mass::Counts;
-use crate::calibration::rows::{Case, ClassRows, MIN_PARALLEL_FIT, Point, Rows, top_scores};
+use crate::calibration::rows::{Case, ClassRows, MIN_PARALLEL_ROWS, Point, Rows, top_scores};
 use crate::calibration::sort;
 use crate::calibration::weights::{LabelTotals, Weights};
 
@@ -64,7 +64,7 @@ fn count_in_parts<B: Bucket>(tallies: &mut [Tally<B>], plan: &Plan, rows: Rows) 
 
 /// Prunes rows that are all in memory, by the quickest route. Needs at least one row.
 pub fn in_memory<B: Bucket>(rows: Rows) -> Pruned<B::Mass> {
-    if rows.len() < MIN_PARALLEL_FIT {
+    if rows.len() < MIN_PARALLEL_ROWS {
         return sorted(rows);
     }
     // With weights, buckets are slow to count, and a heavy inserted row leaves most of them open.
@@ -82,7 +82,7 @@ pub fn in_memory<B: Bucket>(rows: Rows) -> Pruned<B::Mass> {
 }
 
 fn one_pass<B: Bucket>(plan: &Plan, rows: Rows) -> Tally<B> {
-    let parts = if rows.len() < MIN_PARALLEL_FIT { 1 } else { parts() };
+    let parts = if rows.len() < MIN_PARALLEL_ROWS { 1 } else { parts() };
     let mut tallies: Vec<Tally<B>> = (0..parts).map(|_| Tally::default()).collect();
     count_in_parts(&mut tallies, plan, rows);
     tallies.into_iter().reduce(Tally::merge).unwrap_or_default()

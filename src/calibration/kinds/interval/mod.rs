@@ -63,7 +63,7 @@ const OF_ONE_SCORE: Kind = Kind {
         folds: Folds::Refused,
     },
     format_1_merge: Merge::Smooth,
-    options: &[],
+    predict_options: &[],
     without_steps: Some("`predict` the scores of interest, or export it with `to_sql`"),
 };
 

@@ -68,7 +68,7 @@ pub fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
     let (backend, mut entries) = (batch.task.backend, [&Entry::NAN; BLOCK]);
     columns.in_buffered_blocks(backend, |rows, [lows, highs]| {
         let scores = &batch.scores[0][rows.clone()];
-        if let ByRow::Shared([predictor]) = batch.models {
+        if let ByRow::Shared([predictor]) = batch.predictors {
             let table = &predictor.compiled::<Ends>().table;
             if backend.run(
                 #[inline(always)]

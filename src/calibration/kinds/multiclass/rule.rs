@@ -109,7 +109,8 @@ impl Lookups<'_> {
         run: impl FnOnce(Lookups) -> T,
     ) -> T {
         let &Batch { task, mut scores, .. } = batch;
-        let compiled: Vec<_> = (0..task.folds).map(|fold| batch.models.compiled(fold)).collect();
+        let compiled: Vec<_> =
+            (0..task.folds).map(|fold| batch.predictors.compiled(fold)).collect();
         let predictors: Vec<ByRow<ClassTables>> =
             compiled.iter().map(|fold| ByRow::of(fold)).collect();
 

@@ -14,7 +14,7 @@ use crate::calibration::fit::guide::{ClassSample, Scaling};
 use crate::calibration::fit::steps::Span;
 use crate::calibration::float::{exp, log, within};
 use crate::calibration::lookup::rank_among;
-use crate::calibration::rows::MIN_PARALLEL_FIT;
+use crate::calibration::rows::MIN_PARALLEL_ROWS;
 
 const SHARES: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
 /// A class's total may differ from the guide's by this share, or by its standard error.
@@ -66,7 +66,7 @@ pub fn chosen(body: &Body, sample: &ClassSample, inputs: &[Vec<f64>], scale: Sco
         let (actual, left_out) = places.into_iter().enumerate().map(of_row).unzip();
         Pulls { actual, left_out }
     };
-    let classes = (0..inputs.len()).into_par_iter().with_min_len(MIN_PARALLEL_FIT.div_ceil(rows));
+    let classes = (0..inputs.len()).into_par_iter().with_min_len(MIN_PARALLEL_ROWS.div_ceil(rows));
     let pulls: Vec<Pulls> = classes.map(pulls).collect();
     let (mut actual, mut left_out) = (vec![0.0; rows], vec![0.0; rows]);
     for class in &pulls {
