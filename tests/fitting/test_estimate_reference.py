@@ -226,12 +226,7 @@ def test_one_vs_rest_may_mix_the_held_guide_with_the_free_one():
     assert 0 < checked_class_guide(1150, "ovr", {"tied": True, "count": 5}).held_share < 1
 
 
-UNLIKE_SOFTMAX = pytest.mark.xfail(
-    reason="A row's only unmasked logit is not held, though its softmax of 1 is.", strict=True
-)
-
-
-@pytest.mark.parametrize("method", ["ovo", pytest.param("ovr", marks=UNLIKE_SOFTMAX)])
+@pytest.mark.parametrize("method", ["ovo", "ovr"])
 def test_the_estimate_of_masked_logits(method):
     checked_class_guide(90, method, FORMS["masked"] | FORMS["logits"])
 

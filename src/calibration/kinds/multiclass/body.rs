@@ -136,12 +136,14 @@ impl Body {
         })
     }
 
-    /// Gives the trust in tables whose scores have this `scale`.
-    pub fn trust(&self, scale: ScoreScale) -> Trust {
+    /// Gives the trust in tables whose scores have this `scale`, and which may be those `of_pairs`.
+    pub fn trust(&self, scale: ScoreScale, of_pairs: bool) -> Trust {
         let in_logs = self.scaling.as_ref().is_some_and(|scaling| scaling.temperature.in_logs);
         let lowest = if scale == ScoreScale::Given && !in_logs { 0.0 } else { f64::NEG_INFINITY };
-        // No score reaches NaN, so formats before 4 have no masks.
-        let masks = if self.holding.gaps > 0.0 { [lowest, f64::INFINITY] } else { [f64::NAN; 2] };
+        // No score reaches NaN. A class's log odds are infinite if it is the only one without a
+        // mask, which is a probability of 1 like any other. Formats before 4 have no masks.
+        let highest = if of_pairs || scale == ScoreScale::Given { f64::INFINITY } else { f64::NAN };
+        let masks = if self.holding.gaps > 0.0 { [lowest, highest] } else { [f64::NAN; 2] };
         Trust { share: self.holding.trust, masks }
     }
 

@@ -60,7 +60,8 @@ impl ScoreMap for Multiclass {
 
     fn compile(self: Box<Self>, setup: Setup) -> Box<dyn Compiled> {
         let scale = self.scale();
-        Box::new(ClassTables::new(self.body, scale, setup))
+        let trust = self.body.trust(scale, self.reduction.scale == ScoreScale::SignedRatio);
+        Box::new(ClassTables::new(self.body, scale, trust, setup))
     }
 
     fn tables(&self) -> &[Bounds] {

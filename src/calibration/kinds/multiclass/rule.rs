@@ -34,8 +34,8 @@ pub struct ClassTables {
 }
 
 impl ClassTables {
-    pub fn new(body: Body, scale: ScoreScale, setup: Setup) -> Self {
-        let (trust, gaps) = (body.trust(scale), body.holding.gaps);
+    pub fn new(body: Body, scale: ScoreScale, trust: Trust, setup: Setup) -> Self {
+        let gaps = body.holding.gaps;
         let guide = body.scaling.filter(|_| setup.merge == Merge::Smooth);
         let (exact, merged) =
             if guide.is_some() { (body.tables, Vec::new()) } else { (Vec::new(), body.tables) };

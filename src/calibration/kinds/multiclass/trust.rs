@@ -43,7 +43,7 @@ pub fn chosen(body: &Body, sample: &ClassSample, inputs: &[Vec<f64>], scale: Sco
                 .for_each(|(column, lane)| column.extend(&lane[..rows.len()]));
         },
     );
-    let (trust, gaps) = (body.trust(scale), body.holding.gaps);
+    let (trust, gaps) = (body.trust(scale, false), body.holding.gaps);
     let pulls = |class: usize| {
         let spans = Vec::from_iter(body.tables[class].spans());
         let starts = Vec::from_iter(spans[1..].iter().map(|span| span.from));
