@@ -76,7 +76,10 @@ def fits() -> Iterator[Case]:
 
     yield "`backtest`, daily over a year of 1M rows", partial(case, backtest, 1_000_000)
     bands = va.corp("score", "label", bands="consistency")
-    yield "CORP bands, 100,000 probabilities", partial(case, lambda own: own.select(bands), 100_000)
+    yield (
+        "CORP bands, 100,000 probabilities",
+        partial(case, lambda frame: frame.select(bands), 100_000),
+    )
     for name, fit in {
         "`fit_platt`": va.fit_platt("score", "label"),
         "`fit` with `weight`": va.fit("score", "label", weight="weight"),
@@ -84,8 +87,8 @@ def fits() -> Iterator[Case]:
         "`fit_regression`": va.fit_regression("score", "amount"),
         "`fit_regression` with `weight`": va.fit_regression("score", "amount", weight="weight"),
     }.items():
-        yield name, partial(case, lambda own, fit=fit: own.select(fit))
-    yield "`compare`, one model", partial(case, lambda own: va.compare(own, "score", "label"))
+        yield name, partial(case, lambda frame, fit=fit: frame.select(fit))
+    yield "`compare`, one model", partial(case, lambda frame: va.compare(frame, "score", "label"))
 
 
 def classes() -> Iterator[Case]:

@@ -19,12 +19,14 @@ FIT = va.fit("score", "label")
 
 
 def report(name: str, ours: Callable[[], object], *peers: Callable[[], object] | None) -> None:
-    (own,) = seconds(ours, repeats=5)
+    (our_time,) = seconds(ours, repeats=5)
     times = [None if peer is None else seconds(peer, repeats=2)[0] for peer in peers]
     row(
         name,
         *(
-            "not run" if time is None else f"{time / own:,.{0 if time > 10 * own else 1}f}"
+            "not run"
+            if time is None
+            else f"{time / our_time:,.{0 if time > 10 * our_time else 1}f}"
             for time in times
         ),
     )

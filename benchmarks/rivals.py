@@ -132,9 +132,9 @@ def apart(
     """Fit each segment on its own rows, and give the small ones the fit of all rows."""
     result = method(scores, labels, new).copy()
     for segment in np.unique(segments[1]):
-        own, served = segments[0] == segment, segments[1] == segment
-        if own.sum() >= SMALLEST_SEGMENT:
-            result[served] = method(scores[own], labels[own], new[served])
+        fitted, served = segments[0] == segment, segments[1] == segment
+        if fitted.sum() >= SMALLEST_SEGMENT:
+            result[served] = method(scores[fitted], labels[fitted], new[served])
     return result
 
 

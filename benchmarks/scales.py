@@ -54,7 +54,7 @@ def works(rows: pl.DataFrame) -> dict[str, Callable[[], object]]:
         "`corp`": va.corp("score", "label"),
         "`threshold`": va.threshold("score", "label", precision=0.3),
     }
-    found = {name: partial(rows.select, own) for name, own in expressions.items()}
+    found = {name: partial(rows.select, expression) for name, expression in expressions.items()}
     found["`compare`"] = partial(va.compare, rows, "score", "label")
     replay = va.backtest(rows, "score", "label", time="day", every="1mo")
     found["`backtest`, monthly"] = replay.collect
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     header("Work", *(f"{size:,} rows" for size in SIZES), "Growth")
     each = [works(with_classes(size)) for size in SIZES]
     for name in each[0]:
-        times = [seconds(own[name], repeats=3)[0] for own in each]
+        times = [seconds(cases[name], repeats=3)[0] for cases in each]
         row(name, *(f"{time * 1e3:,.2f} ms" for time in times), f"{times[2] / times[1]:.0f}")
 
     header("`scorer`", "One call")

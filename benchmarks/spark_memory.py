@@ -28,7 +28,7 @@ def worker_peak(rows: int, classes: int | None, weight: str | None) -> int:
         outcome = "`0` * exp(randn(101)) as y"
         vs.fit_regression(frame.selectExpr("*", outcome), "0", "y", weight=weight)
     commands = Path("/proc").glob("[0-9]*/cmdline")
-    peak = max(peak_bytes(own.parent) for own in commands if "pyspark.daemon" in own.read_text())
+    peak = max(peak_bytes(path.parent) for path in commands if "pyspark.daemon" in path.read_text())
     spark.stop()
     return peak
 

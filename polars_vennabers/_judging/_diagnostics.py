@@ -164,9 +164,9 @@ def calibration_error(
 ) -> pl.Expr:
     """Compute the count-weighted mean gap between prediction and outcome.
 
-    Takes the arguments of `reliability`, whose table it sums up. For multiclass, this is the mean
-    over classes, which is tiny if they are many. With `top_label`, it is the gap between the
-    probability of each row's favourite class and how often the favourite is right.
+    Takes the arguments of `reliability` but `cluster`, and sums up its table. For multiclass, this
+    is the mean over classes, which is tiny if they are many. With `top_label`, it is the gap
+    between the probability of each row's favourite class and how often the favourite is right.
 
     Examples
     --------

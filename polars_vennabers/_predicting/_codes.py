@@ -49,6 +49,6 @@ class CodedKey:
     def known_codes(self, frame: pl.DataFrame) -> pl.Expr:
         """Give the code that rows have for each of the frame's keys."""
         dtype = self._dtype(lambda rest: rest.is_null().cast(pl.String))
-        distinct = pl.lit(frame[self.name].unique(maintain_order=True)).implode()
+        distinct = pl.lit(frame[self.name].alias("key").unique(maintain_order=True)).implode()
         codes = distinct.cast(dtype.wrap_in_list(), strict=False).to_physical()
         return _plugin.call("known_codes", [codes])

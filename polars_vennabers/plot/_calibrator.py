@@ -148,7 +148,8 @@ def _labelled(frame: pl.DataFrame, name: str, by: Keys | None) -> pl.DataFrame:
 
     series = spelt([])
     if nested is not None:
-        # A segment is named by the keys that apply to it.
+        # A segment is named by the keys that apply to it. Those of no depth are null throughout.
+        nested += [key for key in keys if key not in nested and not frame[stored[key]].count()]
         series = _layout.joined(pl.lit("all rows"), spelt([*nested, _depths.DEPTH]))
         for depth in range(1, len(nested) + 1):
             is_at = pl.col(stored[_depths.DEPTH]) == depth

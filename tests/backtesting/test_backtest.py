@@ -30,8 +30,8 @@ def replayed(rows, every, window=None, delay="0d", by=None, **options):
             continue
         result = va.predict("score", pooled)
         if by:
-            own = history.group_by(by).agg(va.fit("score", "label", pooled=pooled, **options))
-            result = va.predict("score", own, by=by, fallback=pooled)
+            by_key = history.group_by(by).agg(va.fit("score", "label", pooled=pooled, **options))
+            result = va.predict("score", by_key, by=by, fallback=pooled)
         parts.append(period.with_columns(p=result).unnest("p"))
     return pl.concat(parts).sort("index").drop("index", "start")
 
@@ -151,9 +151,9 @@ def march(rows, score="score", label="label", **options):
 def test_any_fit_is_replayed_by_segment(fit, label, options, leans):
     history = ROWS.filter(pl.col("time").dt.month() == 2)
     pooled = history.select(fit("score", label, **options))
-    own = history.group_by("key").agg(fit("score", label, **{"pooled": pooled} if leans else {}))
+    by_key = history.group_by("key").agg(fit("score", label, **{"pooled": pooled} if leans else {}))
     found = march(ROWS, label=label, by="key", fit=partial(fit, **options))
-    expected = found.select(va.predict("score", own, by="key")).unnest("score")
+    expected = found.select(va.predict("score", by_key, by="key")).unnest("score")
     assert_frame_equal(found.drop(ROWS.columns), expected)
 
 

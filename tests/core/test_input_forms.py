@@ -130,3 +130,17 @@ def test_text_options_of_other_types(wrap):
 
     for given, plain in zip(expressions(wrap), expressions(str), strict=True):
         assert ROWS.select(given).equals(ROWS.select(plain))
+
+
+def test_integer_labels_are_positions_in_an_array():
+    pets = draw_pets(300)
+    rows = pets.select(p=pl.concat_arr(CLASSES), y=pl.col("pet").replace_strict(CLASSES, range(3)))
+    for function in (va.fit_multiclass, va.fit_label_set, va.log_loss, va.calibration_test):
+        assert rows.select(function("p", "y")).equals(
+            rows.select(function("p", "y", classes=range(3)))
+        )
+    assert va.compare(rows, "p", "y").equals(va.compare(rows, "p", "y", classes=range(3)))
+    with refused(r"\[3\].*classes"):
+        rows.select(va.fit_multiclass("p", pl.col("y") + 1))
+    with refused("does not name its classes"):
+        rows.select(va.fit_multiclass("p", pets["pet"]))

@@ -55,10 +55,12 @@ def test_segments_stretch_their_bounds(database, fit, label, descending):
         (pl.col("score") * (1 - 2 * descending)).round(2), fold=pl.int_range(300) % 2
     )
     pooled = rows.select(fit("score", label, descending=descending))
-    own = fit("score", label, pooled=pooled, descending=descending)
+    leaning = fit("score", label, pooled=pooled, descending=descending)
     new = around(rows).with_columns(key=pl.int_range(pl.len()) % 5, other=pl.col("score") / 2)
-    database.check(new, rows.group_by("key").agg(own), by="key", fallback=pooled)
-    database.check(new, rows.group_by("key", "fold").agg(own), {0: "score", 1: "other"}, by="key")
+    database.check(new, rows.group_by("key").agg(leaning), by="key", fallback=pooled)
+    database.check(
+        new, rows.group_by("key", "fold").agg(leaning), {0: "score", 1: "other"}, by="key"
+    )
 
 
 @pytest.mark.parametrize("fit", [FIT, va.fit_isotonic("score", "label")])
@@ -225,7 +227,7 @@ def test_a_query_grows_about_in_step_with_the_folds():
 
 def test_long_decimals_meet_their_ties_in_duckdb():
     digits = np.random.default_rng(0).integers(1, 10**15, 60)
-    scores = pl.Series("score", [f"0.{own:015}" for own in digits]).cast(pl.Decimal(38, 18))
+    scores = pl.Series("score", [f"0.{number:015}" for number in digits]).cast(pl.Decimal(38, 18))
     new = scores.to_frame().with_row_index()
     calibrator = pl.concat([new] * 10).with_columns(label=ROWS["label"][:600]).select(FIT)
     found = duckdb.sql(va.to_sql(calibrator, "new", "score")).pl().sort("index")

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 from databases import TABLE, Database
 from support import FIT, SIX, draw, refused, result
-from test_nesting import BY, NEW, levels
 
 import polars_vennabers as va
 
@@ -149,9 +148,15 @@ def test_wide_decimals_meet_their_ties(database):
     assert found == sorted(result(rows, va.predict("score", FIT))[:, :2].rows())
 
 
-@pytest.mark.parametrize("fold", [(), ("fold",)])
+@pytest.mark.parametrize("fold", [None, "fold"])
 def test_fallbacks_are_tried_in_order(database, fold):
-    cities, countries, pooled, _ = levels(*fold)
+    number, by = pl.int_range(pl.len()), ["key", "town"]
+    rows = ROWS.with_columns(town=number % 3, fold=number % 2)
+    stored = va.fit_segments(rows, "score", "label", by=by, fold=fold)
+    stored = stored.with_columns(pl.when(pl.col("town").ne_missing(2)).then("calibrator"))
+    pooled, keys, towns = (stored.filter(depth=at).drop("depth", *by[at:]) for at in range(3))
+    new = pl.DataFrame({"score": 0.4, "key": [0, 0, 0, 9], "town": [1, 2, 9, 1]})
     score = {0: "score", 1: "score"} if fold else "score"
-    for fallback in ([countries, pooled], [countries], [pooled, countries]):
-        database.check(NEW, cities, score, by=BY, fallback=fallback)
+    for fallback in ([keys, pooled], [keys], [pooled, keys]):
+        database.check(new, towns, score, by=by, fallback=fallback)
+    database.check(new, stored, score)

@@ -227,3 +227,15 @@ def test_classes_may_differ_only_in_case(frame):
     calibrator = ROWS.select(va.fit_multiclass(scores, grade))
     first = vs.predict(frame, scores, calibrator).sort("id").first()
     assert first[-2:] == tuple(ROWS.select(va.predict(scores, calibrator))[0, 0].values())
+
+
+def test_a_frame_of_segments_brings_its_keys(frame):
+    stored = va.fit_segments(ROWS, "score", "label", by=["a.b", "day"], fold="fold")
+    scores = {0: "score", 1: "score"}
+    for name, given in [
+        ("predict", ("score", stored.filter(fold=0))),
+        ("predict_cross", (scores, stored)),
+    ]:
+        found = pl.DataFrame(getattr(vs, name)(frame, *given).toArrow()).sort("id")
+        expected = ROWS.select(p=getattr(va, name)(*given)).unnest("p")
+        assert_frame_equal(found[expected.columns], expected)

@@ -19,10 +19,10 @@ def sets(rows, calibrator, scores=CLASSES, **options):
 
 def test_the_sets_equal_their_definition():
     rows = ROWS.with_columns(pl.col(CLASSES).round(2) * pl.Series([1.0, 1, 0.3] * 300))
-    own = pl.coalesce(pl.when(pet=pl.lit(pet)).then(pet) for pet in CLASSES)
+    true_score = pl.coalesce(pl.when(pet=pl.lit(pet)).then(pet) for pet in CLASSES)
 
     def cut(rows, share):
-        return rows.select(own).to_series().sort()[int(share * (len(rows) + 1) + 1e-9) - 1]
+        return rows.select(true_score).to_series().sort()[int(share * (len(rows) + 1) + 1e-9) - 1]
 
     cuts = {pet: min(cut(rows, 0.1), cut(rows.filter(pet=pet), 0.2)) for pet in CLASSES}
     expected = []
@@ -102,17 +102,19 @@ def test_logits_give_the_sets_of_their_softmax():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_many_rows_with_keys_nulls_and_a_fallback_in_another_order(engine):
-    own = ROWS.filter(pl.col("key") > 0).group_by("key").agg(FIT)
+    by_key = ROWS.filter(pl.col("key") > 0).group_by("key").agg(FIT)
     options = {"by": "key", "fallback": ROWS.select(va.fit_label_set(CLASSES[::-1], "pet"))}
     few = ROWS[:300].with_columns(cat=pl.Series([None, np.nan, *ROWS["cat"][2:300]]))
-    scorer = pickle.loads(pickle.dumps(va.scorer(own, **options)))
+    scorer = pickle.loads(pickle.dumps(va.scorer(by_key, **options)))
     expected = [scorer(row[:3], row[-1]) for row in few.rows()]
     assert expected[:2] == [None, (None,)]
-    found = result(pl.concat([few] * 1000), va.predict(CLASSES, own, **options), engine)["labels"]
+    found = result(pl.concat([few] * 1000), va.predict(CLASSES, by_key, **options), engine)[
+        "labels"
+    ]
     assert found.dtype == pl.List(pl.Enum(CLASSES))
     assert found.to_list() == [row and row.labels for row in expected] * 1000
     unseen = ROWS.filter(key=0)
-    assert sets(unseen, own, **options) == sets(unseen, ROWS.select(FIT))
+    assert sets(unseen, by_key, **options) == sets(unseen, ROWS.select(FIT))
 
 
 def test_more_classes_than_a_byte_holds():

@@ -112,8 +112,8 @@ def test_details_and_steps_hold_each_pairs_bounds():
         )
         new = PETS[:1].select(share).item()
         assert bounds == pytest.approx(reference.pair(*rows, new))
-        own = steps.filter(pl.col("score_from") <= new, event=event, non_event=other)
-        assert list(own["lower", "upper"].row(-1)) == bounds
+        reached = steps.filter(pl.col("score_from") <= new, event=event, non_event=other)
+        assert list(reached["lower", "upper"].row(-1)) == bounds
 
 
 def test_cross_details_name_fold_and_class():

@@ -33,8 +33,8 @@ LEANING = {"pooled": BY_COUNTRY, "pooled_by": "country"}
 def test_each_group_has_the_bytes_of_a_fit_with_its_own_parent(task, parent, engine):
     fit, keys = FITS[task], [*parent, "city"]
     expected = pl.concat(
-        own.group_by(keys).agg(calibrator=fit(pooled=own.select(fit())))
-        for _, own in ROWS.group_by(parent)
+        part.group_by(keys).agg(calibrator=fit(pooled=part.select(fit())))
+        for _, part in ROWS.group_by(parent)
     )
     leaning = fit(pooled=ROWS.group_by(parent).agg(fit()), pooled_by=parent)
     found = ROWS.lazy().group_by(keys).agg(calibrator=leaning).collect(engine=engine)
@@ -123,7 +123,7 @@ def levels(*fold):
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["no", "uk", "fr"])])
 def test_fallbacks_are_tried_in_order(engine, dtype):
     cities, countries, pooled, chosen = levels()
-    expected = pl.concat(result(NEW[0], va.predict("score", own)) for own in chosen)
+    expected = pl.concat(result(NEW[0], va.predict("score", level)) for level in chosen)
     new, cities = NEW.cast({"country": dtype}), cities.cast({"country": dtype})
     for second in (countries, countries.lazy(), countries.cast({"country": dtype})):
         for last in (pooled, pooled.lazy(), pooled.to_series()):
@@ -136,7 +136,7 @@ def test_fallbacks_are_tried_in_order(engine, dtype):
 def test_fallbacks_are_tried_in_order_with_folds_and_by_the_scorer():
     cities, countries, pooled, chosen = levels("fold")
     scores, options = {0: "score", 1: "score"}, {"by": BY, "fallback": (countries, pooled)}
-    expected = pl.concat(result(NEW[0], va.predict_cross(scores, own)) for own in chosen)
+    expected = pl.concat(result(NEW[0], va.predict_cross(scores, level)) for level in chosen)
     assert_frame_equal(result(NEW, va.predict_cross(scores, cities, **options)), expected)
     scorer = va.scorer(cities, **options)
     assert [scorer({0: x, 1: x}, *key) for x, *key in NEW.rows()] == expected.rows()

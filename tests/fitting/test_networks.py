@@ -94,7 +94,9 @@ def test_one_wild_logit_moves_little(method):
     logits, labels = network(4000, 5)
     wild = logits.copy()
     wild[0, labels[0] - 1] = 1e6
-    found = (calibrated(own, labels, 2000, logits=True, method=method) for own in (logits, wild))
+    found = (
+        calibrated(given, labels, 2000, logits=True, method=method) for given in (logits, wild)
+    )
     assert np.abs(np.subtract(*found)).mean() < 0.005
 
 

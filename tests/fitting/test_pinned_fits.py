@@ -53,11 +53,11 @@ PINNED = {
 
 def estimates(task, rows, is_segment):
     fit, score, label = FITS[task]
-    own, pooled = ROWS[:rows], None
+    sample, pooled = ROWS[:rows], None
     if is_segment:
-        own = own.with_columns(pl.col("score", "a") ** 1.2, pl.col("claim") / 3)
+        sample = sample.with_columns(pl.col("score", "a") ** 1.2, pl.col("claim") / 3)
         pooled = ROWS.select(fit(score, label))
-    calibrator = own.select(fit(score, label, pooled=pooled))
+    calibrator = sample.select(fit(score, label, pooled=pooled))
     return result(NEW, va.predict(score, calibrator))[:, -1].to_list()
 
 

@@ -16,9 +16,9 @@ def common(task, rows, seed=0):
     return events(rows, seed, centre=-1) if task == "binary" else amounts(rows, seed)
 
 
-def mean_total(task, own, others, new, runs=30):
-    """Of a segment that `own` draws, among rows that `others` draws."""
-    pairs = ((own(1000 + seed), others(seed)) for seed in range(runs))
+def mean_total(task, segment, others, new, runs=30):
+    """Of a segment that `segment` draws, among rows that `others` draws."""
+    pairs = ((segment(1000 + seed), others(seed)) for seed in range(runs))
     return np.mean([total(estimate(task, a, new, pl.concat([a, b])), new) for a, b in pairs])
 
 
@@ -38,11 +38,13 @@ def test_a_segment_departs_from_the_pooled_curve_as_far_as_its_rows_justify():
 
 @pytest.mark.parametrize(("rows", "shift"), [(1500, 4), (200, 5), (100_000, -2)])
 def test_a_segment_far_from_the_pooled_rate_is_heard(rows, shift):
-    def own(seed):
+    def segment(seed):
         return events(rows, seed, shift=shift)
 
     others = events(200_000)
-    assert mean_total("binary", own, lambda _: others, own(0), 10) == pytest.approx(1, abs=0.12)
+    assert mean_total("binary", segment, lambda _: others, segment(0), 10) == pytest.approx(
+        1, abs=0.12
+    )
 
 
 @pytest.mark.parametrize("rows", [600, 5000])
@@ -65,18 +67,22 @@ def test_a_large_segment_without_events_expects_hardly_any(rows):
 def test_a_segment_may_be_a_fraction_or_a_multiple_of_the_pooled_amounts(
     population, rows, factor, limits
 ):
-    def own(seed, rows=rows):
+    def segment(seed, rows=rows):
         return population(rows, seed).with_columns(pl.col("y", "true") * factor)
 
-    found = mean_total("regression", own, lambda seed: population(10_000, seed), own(0, 2000))
+    found = mean_total(
+        "regression", segment, lambda seed: population(10_000, seed), segment(0, 2000)
+    )
     assert limits[0] < found < limits[1]
 
 
 def test_a_segment_may_have_a_fraction_of_the_pooled_claims():
-    def own(seed):
+    def segment(seed):
         return claims(300, seed, frequency=0.014).with_columns(pl.col("y", "true") / 5)
 
-    assert 0.9 < mean_total("regression", own, lambda seed: claims(10_000, seed), own(0)) < 1.7
+    assert (
+        0.9 < mean_total("regression", segment, lambda seed: claims(10_000, seed), segment(0)) < 1.7
+    )
 
 
 def test_one_wild_outcome_moves_no_segment():
@@ -157,9 +163,12 @@ def test_bounds_stretch_to_the_estimate_wherever_they_are_given(fit, label, publ
 
 
 def test_a_segments_steps_hold_its_estimate():
-    own, new = draw(40, 1), draw(2000, 2).sort("score")
-    calibrator = own.select(va.fit("score", "label", pooled=draw(5000).select(FIT)))
-    steps, found = table(own, va.steps(calibrator)), result(new, va.predict("score", calibrator))
+    segment, new = draw(40, 1), draw(2000, 2).sort("score")
+    calibrator = segment.select(va.fit("score", "label", pooled=draw(5000).select(FIT)))
+    steps, found = (
+        table(segment, va.steps(calibrator)),
+        result(new, va.predict("score", calibrator)),
+    )
     line = np.interp(new["score"], steps["score_from"][1:], steps["probability"][1:])
     np.testing.assert_allclose(line, found["probability"], atol=1e-12)
     reached = new.join_asof(steps, left_on="score", right_on="score_from")
@@ -190,10 +199,10 @@ def test_rows_that_are_grouped_by_key_equal_each_key_alone(kind, has_fallback):
     seen = rows[:3000].filter(pl.col("key") > 0)
     fallback = fitted(seen) if has_fallback else None
     together = predicted(rows, fitted(seen, "key"), by="key", fallback=fallback)
-    for (key,), own in rows.group_by("key"):
-        alone = predicted(own, fitted(seen.filter(key=key) if key else seen))
+    for (key,), segment in rows.group_by("key"):
+        alone = predicted(segment, fitted(seen.filter(key=key) if key else seen))
         expected = alone if key or has_fallback else alone.clear(len(alone))
-        assert_frame_equal(together[own["index"]], expected, check_exact=True)
+        assert_frame_equal(together[segment["index"]], expected, check_exact=True)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +216,10 @@ def test_rows_that_are_grouped_by_key_equal_each_key_alone(kind, has_fallback):
 def test_a_segment_and_its_parent_both_have_a_weight_or_neither(fit, score, label):
     rows = draw(200).hstack(draw_pets(200).drop("key"))
     plain, weighted = (rows.select(fit(score, label, weight=w)) for w in (None, "cat"))
-    assert [va.describe(own)["weighted"].item() for own in (plain, weighted)] == [False, True]
+    assert [va.describe(segment)["weighted"].item() for segment in (plain, weighted)] == [
+        False,
+        True,
+    ]
     with refused("`pooled` has a `weight`, but this fit has none"):
         rows.select(fit(score, label, pooled=weighted))
     with refused("this fit has a `weight`, but `pooled` has none"):

@@ -38,9 +38,9 @@ def test_a_sentinel_among_points_or_amounts_moves_little(task, is_segment, size,
         binary = events(size, seed, centre=-1).with_columns(score=points)
         return binary if task == "binary" else amounts(size, seed)
 
-    own, new, everyone = draw(size, 0), draw(500, 1), draw(3000, 2) if is_segment else None
-    spoilt = with_strays(own, -9999.0, own["y"].min(), count)
-    moved = estimate(task, spoilt, new, everyone) - estimate(task, own, new, everyone)
+    clean, new, everyone = draw(size, 0), draw(500, 1), draw(3000, 2) if is_segment else None
+    spoilt = with_strays(clean, -9999.0, clean["y"].min(), count)
+    moved = estimate(task, spoilt, new, everyone) - estimate(task, clean, new, everyone)
     assert np.abs(moved).mean() < 0.05 * new["true"].std()
 
 

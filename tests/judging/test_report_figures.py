@@ -143,7 +143,7 @@ def test_each_bin_has_jeffreys_p_value(scale):
     cells = pl.DataFrame({"p": [0.01 / scale, 0.2, 0.5], "events": events})
     rows = cells.with_columns(others=100 * scale - pl.col("events")).unpivot(index="p")
     bins = table(rows, va.reliability("p", "variable", event="events", count="value"))
-    assert bins["n", "events"].rows() == [(100 * scale, own) for own in events]
+    assert bins["n", "events"].rows() == [(100 * scale, count) for count in events]
     expected = stats.beta.cdf(cells["p"], bins["events"] + 0.5, bins["n"] - bins["events"] + 0.5)
     assert bins["p_value"].to_list() == pytest.approx(expected, rel=1e-5)
 

@@ -90,7 +90,7 @@ def test_a_nearly_perfect_top_is_found_among_any_number_of_rows(size, miss):
 def test_a_lower_confidence_never_flags_fewer_rows(seed):
     rows = drawn(150, 15, np.sqrt, seed)
     each = (chosen(rows, precision=0.8, confidence=level) for level in (0.99, 0.95, 0.8, 0.5, 0.1))
-    assert pl.Series([own["flagged"] or 0.0 for own in each]).is_sorted()
+    assert pl.Series([row["flagged"] or 0.0 for row in each]).is_sorted()
 
 
 @pytest.mark.parametrize("target", ["precision", "recall", "specificity"])

@@ -70,8 +70,8 @@ def test_formats_share_a_frame(kind):
     for predict in (lambda frame, **by: va.predict(scores, frame, **details, **by), cross):
         both = result(rows, predict(pl.concat([old, new]), by="key"))
         for key, alone in [(1, old), (2, new)]:
-            own = rows["key"] == key
-            assert_frame_equal(both.filter(own), result(rows.filter(own), predict(alone)))
+            has_key = rows["key"] == key
+            assert_frame_equal(both.filter(has_key), result(rows.filter(has_key), predict(alone)))
 
     mixed = pl.concat([old, new]).rename({"key": "fold"})
     merges = ({}, published(kind))
@@ -107,7 +107,7 @@ def test_an_older_guide_of_classes_can_be_pooled(kind, version):
 def test_format_2_can_be_pooled(kind, fit, label):
     rows = read("rows")
     segments = (fit("score", label, pooled=read(kind, version)) for version in (2, 4))
-    old, new = (result(rows, va.predict("score", rows[:9].select(own))) for own in segments)
+    old, new = (result(rows, va.predict("score", rows[:9].select(segment))) for segment in segments)
     assert (old[:, -1] - new[:, -1]).abs().max() < 0.1 * rows[label].cast(float).std()
 
 
