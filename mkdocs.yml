@@ -28,9 +28,11 @@ nav:
       - Calibrate by segment: segments.md
       - Calibrate with folds: folds.md
       - Calibrate several classes: multiclass.md
+      - Calibrate many labels for each row: multilabel.md
       - Calibrate predicted amounts: regression.md
       - Calibrate a scikit-learn model: sklearn.md
       - Costs, thresholds, intervals and label sets: decisions.md
+      - Abstain when unsure: abstain.md
       - Measure calibration: diagnostics.md
       - Validate a model: validation.md
       - Draw charts: charts.md

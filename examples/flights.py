@@ -31,14 +31,13 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     rows = scored_flights()
     spring = rows.filter(MONTH <= 3)
-    pooled = spring.select(va.fit("score", "late"))
-    carriers = spring.group_by("carrier").agg(va.fit("score", "late", pooled=pooled))
-    query = va.to_sql(carriers, "departures", "score", by="carrier", fallback=pooled)
+    carriers = va.fit_segments(spring, "score", "late", by="carrier")
+    query = va.to_sql(carriers, "departures", "score")
     (folder / "calibrate.sql").write_text(query)
 
     schedule = {"time": "time", "every": "1w"}
     weekly = va.backtest(rows, "score", "late", **schedule, window="8w", delay="1d", by="carrier")
-    once = va.predict("score", carriers, by="carrier", fallback=pooled)
+    once = va.predict("score", carriers)
     later = weekly.filter(MONTH > 3).with_columns(day=pl.col("time").dt.date()).collect()
     models = {"raw": "score", "fitted once": once, "weekly": "probability"}
     report = va.compare(later, models, "late", cluster="day")

@@ -22,12 +22,11 @@ model = HistGradientBoostingClassifier(random_state=0).fit(train[FEATURES], trai
 rest = rest.with_columns(score=model.predict_proba(rest[FEATURES])[:, 1])
 calibration, held_out = rest[:100_000], rest[100_000:]
 
-pooled = calibration.select(va.fit("score", "late"))
-by_carrier = calibration.group_by("carrier").agg(va.fit("score", "late", pooled=pooled))
+calibrators = va.fit_segments(calibration, "score", "late", by="carrier")
 
 predicted = held_out.with_columns(
-    pooled=va.predict("score", pooled).struct["probability"],
-    by_carrier=va.predict("score", by_carrier, by="carrier", fallback=pooled).struct["probability"],
+    pooled=va.predict("score", calibrators.filter(depth=0)).struct["probability"],
+    by_carrier=va.predict("score", calibrators).struct["probability"],
 )
 totals = (
     predicted.group_by("carrier")
