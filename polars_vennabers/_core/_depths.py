@@ -17,25 +17,30 @@ def keys(frame: Frame, fold: str | None) -> list[str] | None:
     names = [name for name in names if name != fold and not _frames.is_calibrator(schema[name])]
     if isinstance(frame, pl.LazyFrame):
         return names or None
+    parts = split(frame)
+    if not parts or frame[DEPTH].has_nulls() or min(parts) < 0:
+        return None
     # A column with a value at depth 0, such as an index or a version, is no key.
-    overall = frame.filter(frame[DEPTH] == 0)
-    names = [name for name in names if not overall[name].count()]
-    found = depths(frame)
-    return names[: found[0]] if found and found[-1] >= 0 and found[0] <= len(names) else None
+    names = [name for name in names if 0 not in parts or not _has_values(parts[0][name])]
+    return names[: max(parts)] if max(parts) <= len(names) else None
 
 
-def depths(frame: pl.DataFrame) -> list[int]:
-    """List the depths in the order that they are tried."""
-    return frame[DEPTH].unique().drop_nulls().sort(descending=True).to_list()
+def split(frame: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    """Give the rows of each depth."""
+    return {part[DEPTH][0]: part for part in frame.partition_by(DEPTH)}
 
 
-def rows_at(argument: str, frame: pl.DataFrame, keys: list[str], depth: int) -> pl.DataFrame:
-    """Take the rows of one depth, which must leave the later keys null."""
-    rows = frame.filter(frame[DEPTH] == depth)
-    filled = [key for key in keys[depth:] if rows[key].count()]
-    if filled or not frame[DEPTH].is_between(0, len(keys)).all(ignore_nulls=False):
-        raise ValueError(
-            f"the `depth` of `{argument}` does not count its keys {keys}; keep the columns and "
-            "their order as `fit_segments` gave them, or rename a `depth` that means something else"
-        )
-    return rows
+def checked(argument: str, frame: pl.DataFrame, keys: list[str]) -> dict[int, pl.DataFrame]:
+    """Give the rows of each depth, which must leave the later keys null."""
+    parts = split(frame)
+    for depth, rows in parts.items():
+        if depth not in range(len(keys) + 1) or any(_has_values(rows[k]) for k in keys[depth:]):
+            raise ValueError(
+                f"the `depth` of `{argument}` does not count its keys {keys}; keep the columns in "
+                "the order of `fit_segments`, or rename a `depth` that means something else"
+            )
+    return parts
+
+
+def _has_values(column: pl.Series) -> bool:
+    return column.null_count() < len(column)

@@ -108,17 +108,15 @@ class Deployment:
             return [source]
         if isinstance(frame, pl.LazyFrame):
             return [Source(argument, frame, keys[:at], keys) for at in range(len(keys), -1, -1)]
-        if by and len(_depths.depths(frame)) == 1:
+        if by and frame[_depths.DEPTH].n_unique() == 1:
             return [source]
-        if self.fold is None and (count := (frame[_depths.DEPTH] == 0).sum()) > 1:
+        parts = _depths.checked(argument, frame, keys)
+        if self.fold is None and (count := len(parts.get(0, ()))) > 1:
             raise ValueError(
                 f"`{argument}` has {count} calibrators at depth 0; keep those of one fit, or merge "
                 "folds with `predict_cross`"
             )
-        return [
-            Source(argument, _depths.rows_at(argument, frame, keys, depth), keys[:depth])
-            for depth in _depths.depths(frame)
-        ]
+        return [Source(argument, parts[at], keys[:at]) for at in sorted(parts, reverse=True)]
 
 
 def _fallbacks(fallback: object, by: list[str]) -> Iterator[Source]:

@@ -20,7 +20,8 @@ class Source:
 
     def pack(self, frame: pl.DataFrame, fold: str | None) -> pl.Series:
         if self.nested_keys:
-            frame = _depths.rows_at(self.argument, frame, self.nested_keys, len(self.keys))
+            parts = _depths.checked(self.argument, frame, self.nested_keys)
+            frame = parts.get(len(self.keys), frame.clear())
         packed = _frames.pack(self.argument, frame, fold, self.keys)
         if not self.keys and (frame.height == 0 or (frame.height > 1 and fold is None)):
             fix = {
