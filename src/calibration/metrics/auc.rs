@@ -9,7 +9,7 @@ use crate::calibration::rows::Case;
 pub struct Area([f64; 3]);
 
 impl Area {
-    /// Of one part of the sorted rows. `signed` gives a row's weight, negated for a non-event.
+    /// Sums one part of the sorted rows. `signed` gives a row's weight, negated for a non-event.
     pub fn of<V: Copy>(part: &[Case<V>], signed: impl Fn(V) -> f64) -> Self {
         let of_ties = |ties: &[Case<V>]| {
             let weights = ties.iter().map(|case| signed(case.value));

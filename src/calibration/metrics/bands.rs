@@ -90,7 +90,7 @@ pub fn of_events(
     band
 }
 
-/// The same for a regression.
+/// Gives the ends of a regression's band at each point of `curve`.
 pub fn of_amounts(
     rows: Predictions<f64>,
     curve: &[CurvePoint],
@@ -233,7 +233,7 @@ fn replace_in_order(ranked: &mut [f64], old: f64, new: f64) {
     }
 }
 
-/// With linear interpolation, as NumPy and R do by default.
+/// Interpolates linearly, as NumPy and R do by default.
 fn quantile(ranked: &[f64], level: f64) -> f64 {
     let position = level * (ranked.len() - 1) as f64;
     let low = ranked[position as usize];

@@ -40,7 +40,7 @@ impl Edges {
         })
     }
 
-    /// At most so many bins of about equal weight. The bin below the first edge is empty.
+    /// Cuts at most so many bins of about equal weight. The bin below the first edge is empty.
     pub fn of_equal_weight<Y: Outcome>(rows: &Predictions<Y>, bins: usize) -> Self {
         Self(quantiles(rows, bins))
     }
@@ -50,7 +50,7 @@ impl Edges {
         self.0.partition_point(|&edge| edge <= prediction)
     }
 
-    /// For each bin, the number of its clusters, and the sums of the squares and cubes of their
+    /// Gives each bin's number of clusters, and the sums of the squares and cubes of their
     /// totals of `term`. Without clusters, each row is one.
     pub fn cluster_moments<Y: Outcome>(
         &self,
@@ -76,7 +76,7 @@ impl Edges {
         members.into_iter().map(moments).collect()
     }
 
-    /// For each bin, the sum of the squared residuals of its rows, and that of its clusters. The
+    /// Gives each bin's sum of the squared residuals of its rows, and that of its clusters. The
     /// second over the first is the design effect (Kish, 1965).
     pub fn squared_residuals<Y: Outcome>(&self, rows: &Predictions<Y>) -> Vec<[f64; 2]> {
         let scale = rows.value_scale();
@@ -86,7 +86,7 @@ impl Edges {
         both.map(|([rows], [_, clusters, _])| [rows, clusters]).collect()
     }
 
-    /// For each bin, the sums of the terms of its rows, each times its count.
+    /// Sums the terms of each bin's rows, each times its count.
     pub fn sums<Y: Outcome, const N: usize>(
         &self,
         rows: &Predictions<Y>,

@@ -16,7 +16,7 @@ pub fn of_classes(probabilities: &[&[f64]], labels: &[u32]) -> (Vec<f64>, Vec<bo
     (tops, are_right)
 }
 
-/// The same from the probabilities of an event, with the non-event as the first class.
+/// Finds the favourites from the probabilities of an event. The non-event is the first class.
 pub fn of_events(probabilities: &[f64], events: &[bool]) -> (Vec<f64>, Vec<bool>) {
     let row = |(&p, &event): (&f64, &bool)| (p.max(1.0 - p), event == (p > 0.5));
     probabilities.iter().zip(events).map(row).unzip()

@@ -139,10 +139,10 @@ struct Residuals {
     expected: f64,
     squares: f64,
     design_effect: f64,
-    /// Of rows and of clusters, about their mean, since a shift would hide the skew.
+    /// The skews of rows and of clusters, about their mean, since a shift would hide them.
     skews: [f64; 2],
     clusters: f64,
-    /// Of the clusters' residuals against the predictions times observed over expected.
+    /// The squares of the clusters' residuals against the predictions times observed over expected.
     ratio_squares: f64,
     ratio_skew: f64,
 }

@@ -18,7 +18,7 @@ const STANDARD_ERRORS: f64 = 3.0;
 
 /// A row's weight, negated for a non-event, and its count.
 pub type Weighed = [f64; 2];
-/// Of some rows: their number, and the sums of their log weights, its squares and their weights.
+/// The number of some rows, and the sums of their log weights, its squares and their weights.
 type Moments = [f64; 4];
 /// The mean log weight and the mean weight of the commoner label at one probability.
 type Partner = [f64; 2];
@@ -50,7 +50,7 @@ pub struct Pairs {
     last: Option<Partner>,
     /// The rarer rows above the last partner.
     unpaired: Moments,
-    /// As `Moments` of the differences in log weight, and then the partners' weight.
+    /// The `Moments` of the differences in log weight, and then the partners' weight.
     sums: [f64; 5],
 }
 
@@ -97,7 +97,7 @@ impl Pairs {
         self.sums = add(self.sums, [rows, logs - rows * log, squares, weight, rows * mean]);
     }
 
-    /// From the parts of the rows, in order.
+    /// Estimates the factor from the parts of the rows, in order.
     pub fn event_factor(parts: impl IntoIterator<Item = Self>, rarer: bool) -> f64 {
         let mut all = Self::default();
         for part in parts {

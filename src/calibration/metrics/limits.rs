@@ -34,7 +34,7 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// For events, whose size is known.
+    /// Events are claims whose size is known.
     pub const KNOWN: Self = Self { degrees: f64::INFINITY, are_positive: true };
 
     /// What a weighted amount adds to the sums that [`Self::of`] takes.

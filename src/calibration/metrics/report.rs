@@ -22,7 +22,7 @@ pub struct Report {
 pub struct FavouriteReport {
     pub test: Test,
     pub accuracy: f64,
-    /// In ten bins of equal width, as `calibration_error` gives it by default.
+    /// The error in ten bins of equal width, as `calibration_error` gives it by default.
     pub error: f64,
 }
 

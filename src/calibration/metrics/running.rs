@@ -20,7 +20,7 @@ impl RunningSums {
     const ORIGIN: Extreme = Extreme { sum: 0.0, after: f64::NEG_INFINITY };
     const EMPTY: Self = Self { total: 0.0, low: Self::ORIGIN, high: Self::ORIGIN };
 
-    /// Of one part of the sorted rows.
+    /// Sums one part of the sorted rows.
     pub fn of<V: Copy>(cases: &[Case<V>], residual: impl Fn(Case<V>) -> f64) -> Self {
         let mut sums = Self::EMPTY;
         for (at, &case) in cases.iter().enumerate() {

@@ -18,7 +18,7 @@ use crate::plugin::input::nested::flatten;
 pub struct Parents {
     keys: Keys,
     key_fields: Vec<Field>,
-    /// For each key.
+    /// The parent of each key.
     maps: Vec<Option<Box<dyn ScoreMap>>>,
 }
 

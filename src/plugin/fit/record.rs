@@ -37,7 +37,7 @@ impl Record {
         Ok(Self { summary, payload: calibrator.encode()? })
     }
 
-    /// In bytes.
+    /// The bytes of its payload.
     pub fn size(&self) -> usize {
         self.payload.len()
     }

@@ -30,7 +30,7 @@ pub fn check_dtype(Field { name, dtype }: &Field) -> PolarsResult<()> {
 pub struct ClusterIds(Int64Chunked);
 
 impl ClusterIds {
-    /// For a column without nulls.
+    /// Reads a column without nulls.
     pub fn of(column: &Series) -> PolarsResult<Self> {
         let state = FixedState::default();
         let column = match column.dtype() {
@@ -75,7 +75,7 @@ fn number(known: &mut u32, count: &mut usize) -> u32 {
     *known
 }
 
-/// With linear probing. A `HashMap` cannot prefetch, and so is slower for many clusters.
+/// Numbers ids by linear probing. A `HashMap` cannot prefetch, and so is slower for many clusters.
 fn by_hash(ids: &[i64]) -> Clusters {
     const AHEAD: usize = 24;
     let home = |table: &[_], id| FixedState::default().hash_one(id) as usize & (table.len() - 1);

@@ -53,9 +53,9 @@ impl<'a, T> FrameColumns<'a, T> {
 /// Which row of a frame holds the calibrator of each key and fold.
 pub struct FrameIndex {
     pub keys: Keys,
-    /// Sorted; empty without folds.
+    /// The folds' names in order, if there are folds.
     pub folds: Vec<String>,
-    /// By key, and then by fold.
+    /// The row of each key and fold, with a key's folds together.
     pub rows: Vec<Option<usize>>,
     /// The payload in each row of the frame.
     pub payloads: BinaryChunked,

@@ -135,7 +135,7 @@ fn enumerate<K: Hash + Eq>(
 #[derive(Default)]
 struct Dictionary {
     bytes: HashMap<Box<[u8]>, u32>,
-    /// The same for keys that fit inside their views, which are quicker to hash and compare.
+    /// Numbers keys that fit inside their views, which are quicker to hash and compare.
     short: HashMap<u128, u32>,
     numbers: HashMap<Number, u32>,
     /// The first key and the code of each key from it on, where that is a short table.
@@ -234,7 +234,7 @@ impl Dictionary {
         Ok(codes)
     }
 
-    /// The same keys by the code of their category, from the code of each in order.
+    /// Gives a dictionary of these keys by category code, from the code of each key in order.
     fn recoded(&self, codes: &[u8]) -> PolarsResult<Arc<Self>> {
         // Each chunk of a query asks for it again.
         CACHE.get_or_build(CacheKey::Codes { hash: xxh3_128(codes), null: self.null }, || {
@@ -249,7 +249,7 @@ impl Dictionary {
         })
     }
 
-    /// The same from a column's own categories, if it has some and no more of them than rows.
+    /// Does the same from a column's categories, if it has some and no more of them than rows.
     fn by_category(&self, column: &Series) -> Option<Self> {
         let all = column.dtype().cat_mapping().ok()?;
         let count = Some(all.num_cats_upper_bound()).filter(|&count| count <= column.len())?;
@@ -262,7 +262,7 @@ impl Dictionary {
 /// With no columns, all rows have the key 0.
 pub struct Keys {
     dictionaries: Vec<Dictionary>,
-    /// For each column after the first: from the key so far and that column's code, the new key.
+    /// Each column after the first maps the key so far and that column's code to the new key.
     pairs: Vec<HashMap<(u32, u32), u32>>,
 }
 
@@ -306,7 +306,7 @@ impl Keys {
 pub struct Finder<'a> {
     keys: &'a Keys,
     columns: Vec<Series>,
-    /// In place of a column's dictionary, one that takes the codes of its categories.
+    /// A dictionary that takes a column's category codes, and replaces the one for its values.
     by_code: Vec<Option<Arc<Dictionary>>>,
 }
 

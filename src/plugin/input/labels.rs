@@ -40,7 +40,7 @@ pub fn check_dtype(label: &Field, event: Option<&str>) -> PolarsResult<()> {
     }
 }
 
-/// For labels among which the event never occurs: refuses one that is the event misspelt.
+/// Refuses a label that is the event misspelt, where the event itself never occurs.
 pub fn check_absent_event(
     name: &str,
     event: Option<&str>,
@@ -75,7 +75,7 @@ pub struct BinaryLabels {
     pub non_event: Option<String>,
 }
 
-/// For a whole column.
+/// Reads a whole column of labels.
 pub fn binary(label: &Series, event: Option<&str>) -> PolarsResult<BinaryLabels> {
     let labels = binary_part(label, event)?;
     if !labels.events.contains(&true) {
@@ -158,7 +158,7 @@ pub fn classes(label: &Series, classes: &[String]) -> PolarsResult<Vec<u32>> {
     classes_or(label, classes, None)
 }
 
-/// The same, where a label that is no class may get a position `otherwise`, unless none is a class.
+/// Finds each label's class. One that is no class may get `otherwise`, unless none is a class.
 pub fn classes_or(
     label: &Series,
     classes: &[String],

@@ -26,7 +26,7 @@ pub fn check(columns: &mut [Float64Chunked], takes_regression: bool) -> PolarsRe
     Ok(())
 }
 
-/// The same for a column for each class, whose rows must also sum to 1.
+/// Checks the probabilities of each class, which must also sum to 1 in each row.
 pub fn check_classes(name: &str, columns: &mut [Float64Chunked]) -> PolarsResult<()> {
     // The least that each row can have summed to before rounding, and its sum.
     let mut sums = vec![(0.0, 0.0); columns[0].len()];

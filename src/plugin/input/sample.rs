@@ -57,7 +57,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// From imploded columns, each row of which is a group.
+    /// Aligns imploded columns, each row of which is a group.
     pub fn of_groups(inputs: &ByRole<Series>) -> PolarsResult<Self> {
         let roles = [Role::Score, Role::Label, Role::Weight, Role::Count, Role::Cluster];
         let groups = 0..common_len(roles.into_iter().filter_map(|role| inputs.get(role)))?;
@@ -85,7 +85,7 @@ impl Inputs {
         Ok(Self { cluster: cluster.transpose()?, score, label, weights, offsets })
     }
 
-    /// From plain columns, as one group.
+    /// Aligns plain columns, as one group.
     pub fn of_rows(inputs: &ByRole<Series>) -> PolarsResult<Self> {
         let (score, label) = (inputs.score().clone(), inputs.label().clone());
         let repeated = |(role, weight): (Role, &Series)| match weight.len() {
@@ -100,7 +100,7 @@ impl Inputs {
         Ok(Self { offsets: vec![0, score.len()], score, label, weights, cluster: None })
     }
 
-    /// The same rows, in groups with these `ends`.
+    /// Cuts the rows into groups with these `ends`.
     pub fn cut_at(self, ends: &[usize]) -> Self {
         Self { offsets: [&[0], ends].concat(), ..self }
     }

@@ -112,7 +112,7 @@ pub struct Forecasts {
     pub labels: Labels,
 }
 
-/// For each group with rows, the result of its one problem, or of each class against the rest.
+/// The results of each group with rows: of its one problem, or of each class against the rest.
 pub type ByGroup<T> = Vec<Option<Vec<T>>>;
 
 impl Forecasts {

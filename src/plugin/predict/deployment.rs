@@ -71,7 +71,7 @@ impl Deployment {
         })
     }
 
-    /// Sorted; empty without folds.
+    /// The folds' names in order, if there are folds.
     pub fn folds(&self) -> &[String] {
         &self.sources[0].set.folds
     }

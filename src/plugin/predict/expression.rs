@@ -27,7 +27,7 @@ use crate::plugin::{signals, threads};
 
 /// Rows that are cast, matched to calibrators and written together, while they are in cache.
 const PIECE: usize = 1 << 15;
-/// Fewer with keys, so that the rows' calibrators do not push the tables out of cache.
+/// A piece is smaller with keys, so that its list of calibrators leaves the tables in cache.
 const KEYED_PIECE: usize = 1 << 12;
 /// Up to so many keys, rows are grouped by key within each piece.
 const MAX_GROUPS: usize = 32;

@@ -24,7 +24,7 @@ use crate::plugin::pack;
 /// What is known of a frame without opening it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Header {
-    /// The same only for the same content.
+    /// A hash of the content.
     pub token: Option<u128>,
     /// The calibrator, the fold if there are folds, and the keys.
     pub fields: Vec<Field>,

@@ -40,7 +40,7 @@ pub struct SourceOptions {
 #[derive(Hash)]
 pub struct PredictorOptions {
     pub signature: Signature,
-    /// None for the default, which depends on the format.
+    /// The merger that was asked for. The default depends on the format.
     pub merge: Option<Merge>,
     pub cross: bool,
 }

@@ -19,15 +19,15 @@ type PredictorRange = (u32, u32);
 const MISSING: PredictorRange = (0, 0);
 
 pub struct PredictorSet {
-    /// Sorted; empty without folds.
+    /// The folds' names in order, if there are folds.
     pub folds: Vec<String>,
-    /// For each fold and score column, the widths that its calibrators have.
+    /// The widths that the calibrators have, for each fold and score column.
     pub widths: Vec<BTreeSet<Width>>,
     predictors: Arc<Vec<Predictor>>,
     /// The predictors of each key of a frame, or of each row of a column.
     pub places: Vec<PredictorRange>,
     pub keys: Option<Keys>,
-    /// For each key of a frame, the row of its first fold.
+    /// The row of each key's first fold, in a frame.
     pub key_rows: Vec<Option<usize>>,
     /// Whether its calibrators take logits, and whether they take descending scores.
     pub score_forms: BTreeSet<[bool; 2]>,
