@@ -86,8 +86,14 @@ def fits() -> Iterator[Case]:
         "`fit` with `count`": va.fit("score", "label", count="count"),
         "`fit_regression`": va.fit_regression("score", "amount"),
         "`fit_regression` with `weight`": va.fit_regression("score", "amount", weight="weight"),
+        "`corp_decomposition`, amounts": va.corp_decomposition(
+            "score", "amount", task="regression"
+        ),
+        "`reliability` with `cluster`": va.reliability("score", "label", cluster="day"),
     }.items():
         yield name, partial(case, lambda frame, fit=fit: frame.select(fit))
+    segments = partial(va.fit_segments, score="score", label="label", by=["count", "day"])
+    yield "`fit_segments`, 5 keys with 365 each", partial(case, segments)
     yield "`compare`, one model", partial(case, lambda frame: va.compare(frame, "score", "label"))
 
 

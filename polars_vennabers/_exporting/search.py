@@ -33,23 +33,23 @@ class Node(NamedTuple):
     edges: Sequence[Edge]
 
 
-def levels(models: list[list[Edge]]) -> list[list[Node]]:
-    """Build a tree over each model's edges, from the roots, which are numbered as the models are.
+def levels(curves: list[list[Edge]]) -> list[list[Node]]:
+    """Build a tree over each curve's edges, from the roots, which are numbered as the curves are.
 
-    The children of the last level are the steps, numbered through all models.
+    The children of the last level are the steps, numbered through all curves.
     """
-    most = max(map(len, models))
+    most = max(map(len, curves))
     depth = math.ceil(math.log(most, _MAX_CHILDREN))
     width = next(width for width in range(1, _MAX_CHILDREN + 2) if width**depth >= most)
     built = []
     for _ in range(depth):
         nodes, children = [], 0
-        for edges in models:
+        for edges in curves:
             starts = range(0, len(edges), width)
             nodes += [Node(children + at, edges[at + 1 : at + width]) for at in starts]
             children += len(edges)
         built.append(nodes)
-        models = [edges[::width] for edges in models]
+        curves = [edges[::width] for edges in curves]
     return built[::-1]
 
 

@@ -151,7 +151,8 @@ fn predict<'a>(batch: &Batch, columns: Columns<'a>) -> Written<'a> {
                         .zip(&compiled)
                         .for_each(|((value, &score), platt)| *value = platt.log_odds(score)),
                 }
-                // The standard `exp` does not vectorise, but stored calibrators must keep their numbers.
+                // The standard `exp` does not vectorise, but stored calibrators must keep their
+                // numbers.
                 values.iter_mut().for_each(|value| *value = (-*value).exp());
                 values.iter_mut().for_each(|value| *value = 1.0 / (1.0 + *value));
             },

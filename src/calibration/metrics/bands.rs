@@ -10,6 +10,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
+use super::Band;
 use super::bins::{Edges, design_effect};
 use super::corp::{CurvePoint, Pool};
 use super::label_weights::event_factor;
@@ -22,15 +23,6 @@ use crate::calibration::rows::Case;
 use crate::calibration::sort::in_parts;
 use crate::calibration::sums::{Outcome, Predictions, add};
 use crate::calibration::weights::shifted;
-
-#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Band {
-    /// Where the curve would lie if the probabilities were calibrated.
-    Consistency,
-    /// Where the curve would lie if it were the truth.
-    Confidence,
-}
 
 impl Band {
     fn centre(self, point: &CurvePoint) -> f64 {

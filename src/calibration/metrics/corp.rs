@@ -1,8 +1,8 @@
 //! The CORP reliability curve and the score decomposition that it gives.
 //!
 //! The curve is the isotonic fit of the outcomes on the predictions. With `S` a mean loss,
-//! `S(model) = [S(model) - S(curve)] - [S(rate) - S(curve)] + S(rate)`: miscalibration, discrimination
-//! and uncertainty (Dimitriadis, Gneiting and Jordan, 2021).
+//! `S(model) = [S(model) - S(curve)] - [S(rate) - S(curve)] + S(rate)`: miscalibration,
+//! discrimination and uncertainty (Dimitriadis, Gneiting and Jordan, 2021).
 
 use super::Loss;
 use crate::calibration::fit::blocks::blocks;

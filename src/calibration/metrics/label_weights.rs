@@ -2,8 +2,8 @@
 //!
 //! Each row of the rarer label is paired with the other label's rows at the nearest probabilities,
 //! below and above. If their log weights differ by more than three standard errors, an event weighs
-//! `r` times what a non-event would in its place, where `r` is the ratio of the pairs' total weights.
-//! Otherwise `r` is 1.
+//! `r` times what a non-event would in its place, where `r` is the ratio of the pairs' total
+//! weights. Otherwise `r` is 1.
 
 use std::mem::take;
 

@@ -2,10 +2,11 @@
 //!
 //! The intercept is `a` in `a + z`, and the slope is `b` in `a + b z`. Plain binary rows get the
 //! errors of the logistic model. All others get the jackknife form of the sandwich,
-//! `(G - 1) / G Σ u² / (1 - h)²`, where `u` is what one of `G` clusters adds to the estimate and `h`
-//! its share of the information (MacKinnon and White, 1985). Student's t has `(Σ m)² / Σ m² - 1`
-//! degrees of freedom, where `m` is the variance that the model gives `u` (after Bell and
-//! McCaffrey, 2002). For equal clusters, that is the factor `G / (G - 1)` and `G - 1` degrees.
+//! `(G - 1) / G Σ u² / (1 - h)²`, where `u` is what one of `G` clusters adds to the estimate and
+//! `h` its share of the information (MacKinnon and White, 1985). Student's t has
+//! `(Σ m)² / Σ m² - 1` degrees of freedom, where `m` is the variance that the model gives `u`
+//! (after Bell and McCaffrey, 2002). For equal clusters, that is the factor `G / (G - 1)` and
+//! `G - 1` degrees.
 
 use std::convert::identity;
 

@@ -52,3 +52,12 @@ impl Loss {
         part(rate, true) + part(1.0 - rate, false)
     }
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Band {
+    /// Where the curve would lie if the probabilities were calibrated.
+    Consistency,
+    /// Where the curve would lie if it were the truth.
+    Confidence,
+}

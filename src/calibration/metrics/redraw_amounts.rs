@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand_distr::Gamma;
 use rand_pcg::Pcg64Mcg;
 
-use super::bands::Band;
+use super::Band;
 use super::bins::Edges;
 use super::corp::{Pool, pools};
 use crate::calibration::mass::FixedPoint;

@@ -1,6 +1,6 @@
 //! The reliability table, with Jeffreys' test and a band for each bin.
 
-use super::bands::Band;
+use super::Band;
 use super::bins::{Binning, Edges, design_effect};
 use super::label_weights::event_factor;
 use super::limits::{Claims, margins, skew};
@@ -64,9 +64,9 @@ impl Edges {
 
 /// The bins that hold rows. The last includes 1.
 ///
-/// A band is found among rows as they were sampled, and weighted again. There a row's chance is `q`,
-/// and a consistency band has the variance `Σ w₀² q (1 - q) / (Σ w₀)²`. A confidence band is that
-/// of Agresti and Coull (1998) on Kish's effective number of rows. Clusters multiply both
+/// A band is found among rows as they were sampled, and weighted again. There a row's chance is
+/// `q`, and a consistency band has the variance `Σ w₀² q (1 - q) / (Σ w₀)²`. A confidence band is
+/// that of Agresti and Coull (1998) on Kish's effective number of rows. Clusters multiply both
 /// variances by the bin's design effect.
 pub fn of_events(
     rows: Predictions<bool>,

@@ -7,9 +7,9 @@
 //!
 //! For a precision, the distinct scores are tested in falling order by the binomial tail of their
 //! flagged rows, and the lowest that passes wins. Each is granted a part of `1 - confidence`, which
-//! adds to the level, and a failed test sets that to 0 (the fallback procedure of Wiens, 2003). Nine
-//! tenths go equally to the starts, which lie at `2 ⌈log 0.05 / log precision⌉` rows and at every
-//! fourfold of that. One tenth goes to all scores, in proportion to 1 / their rank.
+//! adds to the level, and a failed test sets that to 0 (the fallback procedure of Wiens, 2003).
+//! Nine tenths go equally to the starts, which lie at `2 ⌈log 0.05 / log precision⌉` rows and at
+//! every fourfold of that. One tenth goes to all scores, in proportion to 1 / their rank.
 
 use crate::calibration::distributions::beta_cdf;
 use crate::calibration::fit::order::{Counted, largest, total};
@@ -131,7 +131,8 @@ struct Horizon {
 }
 
 impl Horizon {
-    /// Whether the verdict `holds` at this count. If it holds at one count, it does at all lower ones.
+    /// Whether the verdict `holds` at this count. If it holds at one count, it does at all lower
+    /// ones.
     fn reaches(&mut self, count: u64, holds: impl Fn(u64) -> bool) -> bool {
         while self.end < Some(count) {
             match (holds(count + self.stride), self.stride) {

@@ -1,8 +1,8 @@
 //! How far the running sums of calibrated probabilities would stray, under any weights.
 //!
 //! A row would weigh `w₀` as a non-event and `w₁ = r w₀` as an event, with `r` from
-//! [`super::label_weights`]. It steps up by `u = w₁ (1 - p)` with chance `d / (u + d)`, or else down
-//! by `d = w₀ p`, so its variance is `u d`. Each label has its part of the variance:
+//! [`super::label_weights`]. It steps up by `u = w₁ (1 - p)` with chance `d / (u + d)`, or else
+//! down by `d = w₀ p`, so its variance is `u d`. Each label has its part of the variance:
 //!
 //! - *As seen*, it is `Σ w p (1 - p) s`, where the step `s` is `1 - p` for events and `p` for
 //!   non-events, times the typical weight of that label's own rows.

@@ -15,8 +15,8 @@ use crate::plugin::{signals, threads};
 /// A strong model has a step for nearly every row, so its calibrators are handed over in parts.
 const BUDGET: usize = 24 << 20;
 
-/// Fits the rows before each of the rising `ends`, the last of which is their length. It stops early
-/// once the calibrators are large.
+/// Fits the rows before each of the rising `ends`, the last of which is their length. It stops
+/// early once the calibrators are large.
 pub fn fit_growing(
     inputs: &[Series],
     ends: &[usize],

@@ -14,8 +14,8 @@ pub enum Content {
 }
 
 impl Content {
-    /// Fields that were added to a result are passed over. Beside classes, that holds for those that
-    /// are no numbers, or that are not among the `classes`.
+    /// Fields that were added to a result are passed over. Beside classes, that holds for those
+    /// that are no numbers, or that are not among the `classes`.
     pub fn of(result: &Field, classes: Option<&[String]>) -> PolarsResult<Self> {
         let fields = match &result.dtype {
             DataType::Struct(fields) => fields,

@@ -20,7 +20,8 @@ use crate::calibration::weights::Weights;
 use crate::calibration::width::Width;
 use crate::plugin::{signals, threads};
 
-/// Checks the dtypes of the `scores`, which were taken from the score, and of the label and weights.
+/// Checks the dtypes of the `scores`, which were taken from the score, and of the label and
+/// weights.
 pub fn check_dtypes(
     role: &str,
     scores: &[Field],

@@ -41,8 +41,8 @@ fn known_codes(inputs: &[Series]) -> PolarsResult<Series> {
     Ok(BinaryChunked::full(name, &packed, inputs[0].len()).into_series())
 }
 
-/// What [`known_codes`] gave: four bytes for each key, with [`UNKNOWN`] for one that the rows' dtype
-/// lacks.
+/// What [`known_codes`] gave: four bytes for each key, with [`UNKNOWN`] for one that the rows'
+/// dtype lacks.
 pub fn read(packed: &Series) -> Option<&[u8]> {
     // `when/then` can repeat it for each row, and then mask some.
     packed.try_binary().and_then(|all| all.get(all.first_non_null()?))

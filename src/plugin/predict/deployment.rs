@@ -115,8 +115,8 @@ impl Deployment {
         Ok(calibrators)
     }
 
-    /// The calibrator of each key of the first source and then that of all other keys, if there are at
-    /// most so many and no fallback has keys.
+    /// The calibrator of each key of the first source and then that of all other keys, if there are
+    /// at most so many and no fallback has keys.
     pub fn by_key(&self, finders: &[Option<Finder>], most: usize) -> Option<Vec<&FoldPredictors>> {
         let (first, mut fallbacks) = (&self.sources[0].set, self.sets().zip(finders).skip(1));
         let is_plain = fallbacks.all(|(set, finder)| finder.is_none() && set.places.len() <= 1);

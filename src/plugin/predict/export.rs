@@ -58,7 +58,8 @@ impl Export {
         self.deployment.calibrator(key).map(predict).transpose()
     }
 
-    /// Every calibrator, in the order that they are tried, with its source and its row in that frame.
+    /// Every calibrator, in the order that they are tried, with its source and its row in that
+    /// frame.
     pub fn calibrators(&self) -> impl Iterator<Item = (usize, usize, &FoldPredictors)> {
         self.deployment.sets().enumerate().flat_map(|(source, set)| {
             let (calibrator, rows) = (set.calibrator_of(), set.key_rows.iter().enumerate());

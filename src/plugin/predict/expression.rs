@@ -137,7 +137,8 @@ struct Job<'a> {
     scores: &'a Series,
     deployment: &'a Deployment,
     finders: &'a [Option<Finder<'a>>],
-    /// Computes the rows that have no calibrator and will be null, so that the kernels need no branch.
+    /// Computes the rows that have no calibrator and will be null, so that the kernels need no
+    /// branch.
     stand_in: &'a FoldPredictors,
     /// Whether all calibrators are of the task's style.
     is_alone: bool,
@@ -167,7 +168,8 @@ impl<'a> Job<'a> {
                 fill(0..rows, false)
             };
         }
-        // Each piece is converted while it is in cache, and its columns are never held for all rows.
+        // Each piece is converted while it is in cache, and its columns are never held for all
+        // rows.
         let starts: Vec<usize> = (0..rows).step_by(piece).collect();
         let convert = |&start: &usize| fill(start..rows.min(start + piece), false);
         let pieces: PolarsResult<Vec<Series>> = match parallel {

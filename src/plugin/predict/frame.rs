@@ -56,8 +56,8 @@ pub fn header(
     })
 }
 
-/// A frame's bytes. It holds the frame's calibrators, so that the cache keeps them for as long as an
-/// expression or a query has these bytes.
+/// A frame's bytes. It holds the frame's calibrators, so that the cache keeps them for as long as
+/// an expression or a query has these bytes.
 struct PinnedBytes {
     bytes: Vec<u8>,
     key: CacheKey,

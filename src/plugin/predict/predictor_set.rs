@@ -31,7 +31,8 @@ pub struct PredictorSet {
     pub key_rows: Vec<Option<usize>>,
     /// Whether its calibrators take logits, and whether they take descending scores.
     pub score_forms: BTreeSet<[bool; 2]>,
-    /// The event or coverage of the calibrators that record one, as [`Predictor::target`] gives them.
+    /// The event or coverage of the calibrators that record one, as [`Predictor::target`] gives
+    /// them.
     pub targets: BTreeSet<String>,
     /// Where the first calibrator of each style starts.
     styles: BTreeMap<Style, usize>,
@@ -54,8 +55,8 @@ impl PredictorSet {
         }
     }
 
-    /// Decodes one predictor for each fold of each key, and returns where each key's are. A key that
-    /// lacks the payload of a fold gets none.
+    /// Decodes one predictor for each fold of each key, and returns where each key's are. A key
+    /// that lacks the payload of a fold gets none.
     pub fn fill(
         &mut self,
         payloads: &[Option<&[u8]>],

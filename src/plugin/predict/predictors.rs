@@ -32,12 +32,13 @@ pub struct PredictorLoader<'a> {
 /// Predictors, and where among them each wanted calibrator starts.
 pub type LoadedPredictors = (Arc<Vec<Predictor>>, Vec<usize>);
 
-/// The calibrators of a column's latest morsels. A join hands the same bytes to every morsel, and to
-/// verify and look them up each time would cost morsels times keys.
+/// The calibrators of a column's latest morsels. A join hands the same bytes to every morsel, and
+/// to verify and look them up each time would cost morsels times keys.
 #[derive(Clone, Default)]
 struct Recent {
     predictors: Arc<Vec<Predictor>>,
-    /// Where each starts, by the hash of the address and checksum of each payload, which was verified there.
+    /// Where each starts, by the hash of the address and checksum of each payload, which was
+    /// verified there.
     starts: HashMap<u64, usize>,
 }
 
