@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_vennabers import _native
-from polars_vennabers._core import _frames, _options
+from polars_vennabers._core import _depths, _frames, _options
 from polars_vennabers._predicting._deployment import Deployment
 from polars_vennabers._typing import Keys, Loss, Merge
 
@@ -60,7 +60,8 @@ def export(
     """Give the export, and the key columns of each of its sources."""
     main = _frames.collected("calibrators", calibrators)
     kind = _native.Kind(main[_frames.calibrator_column("calibrators", main)])
-    is_cross = fold in main.columns and fold not in _options.keys(by) and main[fold].n_unique() > 1
+    is_key = fold in _options.keys(by) or fold in (_depths.keys(main, None) or [])
+    is_cross = fold in main.columns and not is_key and main[fold].n_unique() > 1
     if isinstance(fallback, list | tuple):
         fallback = [_frames.collected(f"fallback[{at}]", item) for at, item in enumerate(fallback)]
     elif fallback is not None:

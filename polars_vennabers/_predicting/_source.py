@@ -21,7 +21,9 @@ class Source:
     def pack(self, frame: pl.DataFrame, fold: str | None) -> pl.Series:
         if self.nested_keys:
             parts = _depths.checked(self.argument, frame, self.nested_keys)
-            frame = parts.get(len(self.keys), frame.clear())
+            frame = (
+                parts[depth] if (depth := len(self.keys)) in parts else self._stand_in(frame, fold)
+            )
         packed = _frames.pack(self.argument, frame, fold, self.keys)
         if not self.keys and (frame.height == 0 or (frame.height > 1 and fold is None)):
             fix = {
@@ -30,6 +32,13 @@ class Source:
             fix = fix if frame.height else "check the filter or file that it came from"
             raise ValueError(f"`{self.argument}` has {frame.height} calibrators; {fix}")
         return packed
+
+    def _stand_in(self, frame: pl.DataFrame, fold: str | None) -> pl.DataFrame:
+        """Give a null calibrator in each fold, for a depth that was filtered out."""
+        rows = frame[:1] if fold is None else frame.filter(frame[fold].is_first_distinct())
+        return rows.with_columns(
+            rows[_frames.calibrator_column(self.argument, rows)].clear(len(rows))
+        )
 
     def wrap(self, fold: str | None, options: bytes) -> tuple[bytes | None, pl.Expr]:
         """Give a frame's header, and its content as one value that every morsel of a query sees."""

@@ -173,7 +173,8 @@ def _rounded(probability: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return pl.struct(rounded).struct.rename_fields([name for _, name in floats])
     if dtype in (pl.List, pl.Array):
         items = probability.cast(pl.List(pl.Float64))
-        return items.list.eval(_rounded(pl.element(), pl.Float64()))
+        items = items.list.eval(_rounded(pl.element(), pl.Float64()))
+        return items.list.to_array(dtype.size) if isinstance(dtype, pl.Array) else items
     value = probability.cast(pl.Float64)
     low, high = (part.clip(1e-12).round_sig_figs(3) for part in (value, 1 - value))
     return pl.when(value <= 0.5).then(low).otherwise(1 - high)

@@ -304,3 +304,9 @@ def test_a_constant_score_has_room_on_its_axis(fit):
     chart = plot.calibrator(ROWS.with_columns(score=5.0).select(fit))
     drawn = [row["score"] for rows in chart.to_dict()["datasets"].values() for row in rows]
     assert (min(drawn), max(drawn)) == pytest.approx((4.5, 5.5))
+
+
+def test_integer_labels_are_positions_in_an_array():
+    rows = PETS.select(p=pl.concat_arr(CLASSES), y=pl.col("pet").replace_strict(CLASSES, range(3)))
+    charts = (plot.reliability(rows, "p", "y", bands=None, classes=c) for c in (None, range(3)))
+    assert next(charts).to_dict() == next(charts).to_dict()

@@ -161,3 +161,16 @@ def test_a_segment_that_is_refused_is_named():
 def test_keys_in_another_order_are_refused(form):
     with pytest.raises((ValueError, pl.exceptions.PolarsError), match="does not count its keys"):
         predicted(form(STORED["town", "land", "depth", "calibrator"]))
+
+
+@pytest.mark.parametrize("kept", [{"land": "x"}, {"depth": 0}, {"depth": 1}, {"depth": 2}])
+def test_a_lazy_frame_may_lack_any_depth(kept):
+    assert_frame_equal(predicted(STORED.lazy().filter(**kept)), predicted(STORED.filter(**kept)))
+    folds = va.fit_segments(ROWS, "score", "label", by=BY, fold="fold").filter(**kept)
+    both = (va.predict_cross({0: "score", 1: "score"}, form) for form in (folds, folds.lazy()))
+    assert_frame_equal(*(result(NEW, merged) for merged in both))
+
+
+def test_a_key_may_be_named_fold():
+    found = va.fit_segments(ROWS, "score", "label", by="fold")
+    assert va.scorer(found)(0.4, 1) == predicted(found.filter(fold=1).select("calibrator")).row(0)

@@ -99,10 +99,10 @@ def share_outside(rows, aggregation, estimate):
     return 1 - points.unnest("point").select(inside.mean()).item()
 
 
-@pytest.mark.parametrize(("case", "most"), [("normal", 0.13), ("wide", 0.13), ("claims", 0.16)])
-def test_calibrated_amounts_leave_their_band_about_as_often_as_it_says(case, most):
-    curve = va.corp("p", "y", weight="w", bands="consistency", resamples=100, **AMOUNTS)
-    assert 0.06 < share_outside(samples(case), curve, "estimate") < most
+@pytest.mark.parametrize("case", ["normal", "wide", "claims"])
+def test_calibrated_amounts_leave_their_band_about_as_often_as_it_says(case):
+    curve = va.corp("p", "y", weight="w", bands="consistency", resamples=200, **AMOUNTS)
+    assert 0.06 < share_outside(samples(case), curve, "estimate") < 0.15
 
 
 @pytest.mark.parametrize("case", ["days", "copies", "copied amounts"])
@@ -151,3 +151,16 @@ def test_a_chart_widens_its_band_for_copies(chart, label):
         return (drawn[ends[1]] - drawn[ends[0]]).mean()
 
     assert 1.7 < width(cluster="index") / width() < 2.3
+
+
+@pytest.mark.parametrize("size", [300, 1e4, 1e9])
+@pytest.mark.parametrize("column", ["p", "y"])
+def test_one_wild_value_leaves_the_rest_of_the_band_near_where_it_was(column, size):
+    rng = np.random.default_rng(0)
+    clean = pl.DataFrame({"p": (p := rng.uniform(5, 15, 1500)), "y": rng.gamma(2, p / 2)})
+    spoilt = pl.concat([clean, pl.DataFrame({"p": 14.0, "y": 14.0} | {column: float(size)})])
+    curve = va.corp("p", "y", bands="consistency", resamples=200, **AMOUNTS)
+    before, after = (table(rows, curve)[100:1200] for rows in (clean, spoilt))
+    assert after["prediction"].is_between(after["band_lower"], after["band_upper"]).all()
+    for end in ("band_lower", "band_upper"):
+        np.testing.assert_allclose(after[end], before[end], rtol=0.15)
