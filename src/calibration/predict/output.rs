@@ -24,8 +24,7 @@ pub struct OutputPiece<'a> {
 impl<'a> OutputPiece<'a> {
     /// Runs the rule on `scores`, which has the columns of the first fold, then those of the next.
     pub fn write(self, predictors: ByRow, scores: &[&[f64]]) -> Written<'a> {
-        let (batch, rule) =
-            (Batch { task: self.task, predictors: predictors, scores }, self.task.rule);
+        let (batch, rule) = (Batch { task: self.task, predictors, scores }, self.task.rule);
         if !self.details.is_empty() {
             let write = rule.details.expect("only a kind that has details takes the option");
             write(&batch, self.details);
