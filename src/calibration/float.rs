@@ -54,12 +54,13 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
+/// Adding this rounds a number of either sign below 2⁵¹, and leaves it in the low bits.
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
+
 /// An exponential that stays finite and above zero. Like `libm`'s, it has equal bits on every
 /// platform, as stored numbers need. Unlike that, it has no branches, so loops vectorise.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    // Adding this rounds to a whole number, and leaves it in the low bits.
-    const ROUNDER: f64 = (3u64 << 51) as f64;
     const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & u64::MAX << 21);
     const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
     let x = x.clamp(-708.0, 709.0);

@@ -10,7 +10,7 @@ use crate::calibration::fit::binary::BinarySummary;
 use crate::calibration::fit::blocks::blocks;
 use crate::calibration::fit::direction;
 use crate::calibration::fit::polyline::Polyline;
-use crate::calibration::fit::steps::{Span, Step, mirrored};
+use crate::calibration::fit::steps::{Span, Step, mirrored, rank};
 use crate::calibration::float::{share, within};
 use crate::calibration::lookup::{Arena, BLOCK, Table, with_simd};
 use crate::calibration::predict::entry::Entry;
@@ -101,7 +101,7 @@ impl Isotonic {
     fn entries(&self) -> Vec<(f64, Entry)> {
         let knots = &self.0.0;
         let entry = |span: &Span| {
-            let next = knots.partition_point(|knot| knot.from <= span.from);
+            let next = rank(knots, span.from);
             let entry = match (knots.get(next.wrapping_sub(1)), knots.get(next)) {
                 (Some(a), Some(b)) if a.from.is_finite() && b.from.is_finite() => {
                     [a.from, b.from, a.value, b.value]

@@ -146,12 +146,10 @@ fn widen<Y: Outcome>(
     band: Band,
     [least, most]: [f64; 2],
 ) {
-    if rows.clusters.is_none() {
-        return;
-    }
+    let Some(clusters) = rows.clusters else { return };
     let edges = Edges::of_equal_weight(rows, (rows.values.len() as f64).cbrt().ceil() as usize);
-    let more =
-        design_effect(edges.squared_residuals(rows).into_iter().fold([0.0; 2], add)).sqrt() - 1.0;
+    let squares = edges.squared_residuals(rows, clusters).into_iter().fold([0.0; 2], add);
+    let more = design_effect(squares).sqrt() - 1.0;
     for ((lower, upper), point) in ends.iter_mut().zip(curve) {
         *lower = (*lower - more * (band.centre(point) - *lower).max(0.0)).max(least);
         *upper = (*upper + more * (*upper - band.centre(point)).max(0.0)).min(most);

@@ -1,9 +1,10 @@
 //! Bins of predictions, and sums over the rows of each.
 
 use crate::calibration::float::along;
+use crate::calibration::lookup::rank_among;
 use crate::calibration::rows::Case;
 use crate::calibration::sort::in_parts;
-use crate::calibration::sums::{Outcome, Predictions, Row, add, in_chunks};
+use crate::calibration::sums::{Clusters, Outcome, Predictions, Row, add, in_chunks};
 use crate::calibration::width::Width;
 
 #[derive(Debug, Clone, serde::Deserialize)]
@@ -47,20 +48,18 @@ impl Edges {
 
     #[inline]
     pub fn bin_of(&self, prediction: f64) -> usize {
-        self.0.partition_point(|&edge| edge <= prediction)
+        rank_among(&self.0, prediction)
     }
 
     /// Gives each bin's number of clusters, and the sums of the squares and cubes of their
-    /// totals of `term`. Without clusters, each row is one.
+    /// totals of `term`.
     pub fn cluster_moments<Y: Outcome>(
         &self,
         rows: &Predictions<Y>,
-        term: impl Fn(usize, Row) -> f64 + Sync,
+        clusters: &Clusters,
+        term: impl Fn(usize, Row) -> f64,
     ) -> Vec<[f64; 3]> {
         let powers = |total: f64| [1.0, total * total, total * total * total];
-        let Some(clusters) = rows.clusters else {
-            return self.sums(rows, |bin, row| powers(term(bin, row)));
-        };
         let mut members = vec![Vec::new(); self.0.len() + 1];
         for (row, &cluster) in clusters.of_row.iter().enumerate() {
             let bin = self.bin_of(rows.values[row]);
@@ -78,11 +77,15 @@ impl Edges {
 
     /// Gives each bin's sum of the squared residuals of its rows, and that of its clusters. The
     /// second over the first is the design effect (Kish, 1965).
-    pub fn squared_residuals<Y: Outcome>(&self, rows: &Predictions<Y>) -> Vec<[f64; 2]> {
+    pub fn squared_residuals<Y: Outcome>(
+        &self,
+        rows: &Predictions<Y>,
+        clusters: &Clusters,
+    ) -> Vec<[f64; 2]> {
         let scale = rows.value_scale();
         let residual = |_, row: Row| row.scaled(scale).residual(1.0);
         let of_rows = self.sums(rows, |bin, row| [residual(bin, row).powi(2)]);
-        let both = of_rows.into_iter().zip(self.cluster_moments(rows, residual));
+        let both = of_rows.into_iter().zip(self.cluster_moments(rows, clusters, residual));
         both.map(|([rows], [_, clusters, _])| [rows, clusters]).collect()
     }
 

@@ -79,8 +79,8 @@ pub fn of_events(
         edges.0.truncate(given.partition_point(|&edge| edge < 1.0));
     }
     let mut bins = edges.bins(&rows, FixedPoint::ONE);
-    if rows.clusters.is_some() {
-        for (bin, squares) in bins.iter_mut().zip(edges.squared_residuals(&rows)) {
+    if let Some(clusters) = rows.clusters {
+        for (bin, squares) in bins.iter_mut().zip(edges.squared_residuals(&rows, clusters)) {
             bin.design_effect = design_effect(squares);
         }
     }
@@ -134,7 +134,9 @@ pub fn of_amounts(
             let [total, size, square] = Claims::terms(row.weight * scale.apply(row.outcome));
             [row.weight, e * e, e * e * e, total, size, square]
         });
-        let mut clusters = rows.clusters.map(|_| edges.cluster_moments(&rows, centred).into_iter());
+        let mut clusters = rows
+            .clusters
+            .map(|clusters| edges.cluster_moments(&rows, clusters, centred).into_iter());
         for (bin, [weight, of_rows, cubes, claims @ ..]) in bins.iter_mut().zip(sums) {
             let moments = clusters.as_mut().and_then(Iterator::next);
             let [terms, squares, cubes] = moments.unwrap_or([bin.rows, of_rows, cubes]);

@@ -1,5 +1,6 @@
 //! An end of an interval, as straight pieces over the scores.
 
+use crate::calibration::fit::steps::{Start, rank};
 use crate::calibration::float::first_where;
 
 /// From a score on, the end is `intercept + slope * score`. The first piece starts at -inf.
@@ -10,6 +11,12 @@ pub struct Piece {
     pub slope: f64,
 }
 
+impl Start for Piece {
+    fn start(&self) -> f64 {
+        self.from
+    }
+}
+
 /// Evaluates a piece. A level one ignores an infinite score, whose product with 0 would be NaN.
 #[inline(always)]
 pub fn on_line(intercept: f64, slope: f64, score: f64) -> f64 {
@@ -18,7 +25,7 @@ pub fn on_line(intercept: f64, slope: f64, score: f64) -> f64 {
 
 /// Skips the pieces that end before a score, so that the first one left holds it.
 pub fn starting_at(pieces: &[Piece], score: f64) -> &[Piece] {
-    &pieces[pieces.partition_point(|piece| piece.from <= score) - 1..]
+    &pieces[rank(pieces, score) - 1..]
 }
 
 /// Makes the `pieces` follow the `next` ones from a score on.

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::{AddAssign, Range};
 
 use crate::calibration::fit::order::{Counted, largest, total};
-use crate::calibration::float::within;
+use crate::calibration::float::{ROUNDER, within};
 use crate::calibration::lookup::Backend;
 use crate::calibration::mass::FixedPoint;
 use crate::calibration::rows::OutcomeRows;
@@ -54,7 +54,6 @@ impl Units {
     /// Rounds a value that the scale brings below 2⁵¹, in a way that vectorises.
     #[inline(always)]
     pub fn fixed(self, value: f64) -> i64 {
-        const ROUNDER: f64 = (3u64 << 51) as f64;
         (self.scale.apply(value) + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
     }
 
