@@ -105,6 +105,18 @@ def keys(by: Any, option: str = "by") -> list[str]:
     return names(option, columns)
 
 
+def fold(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"`fold` is {value!r}; give the name of the column of folds")
+    return name("fold", value)
+
+
+def keys_beside(fold: str | None, by: Any) -> list[str]:
+    if fold in (columns := keys(by)):
+        raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
+    return columns
+
+
 def binning(bins: object, strategy: object, is_regression: bool = False) -> dict[str, object]:
     strategy = optional_choice("strategy", strategy, Strategy) or "default"
     if isinstance(bins, str) or not isinstance(bins, Collection):

@@ -69,12 +69,8 @@ def fit_segments(
     >>> new.select(va.predict("score", calibrators)).null_count().item()
     0
     """
-    source, keys = _inputs.lazy(frame), _options.keys(by)
-    if not isinstance(fold, str | None):
-        raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
-    if fold in keys:
-        raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
-    folds = [] if fold is None else [fold]
+    source, keys = _inputs.lazy(frame), _options.keys_beside(fold, by)
+    folds = [] if fold is None else [_options.fold(fold)]
     _inputs.check_free("`by` or `fold`", keys + folds, [DEPTH, "calibrator"])
     # Under this prefix, the evaluated columns cannot clash with the frame's.
     prefix = "_" * max(map(len, source.collect_schema().names()), default=0)

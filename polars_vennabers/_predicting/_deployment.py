@@ -41,9 +41,7 @@ class Deployment:
         merge: Merge | None = None,
         details: bool = False,
     ) -> None:
-        self.fold, keys = fold, _options.keys(by)
-        if fold in keys:
-            raise ValueError(f"`by` includes the column of folds, {fold!r}; leave it out")
+        self.fold, keys = fold, _options.keys_beside(fold, by)
         main = _value(argument, calibrators)
         if keys and isinstance(main, pl.Expr):
             raise ValueError(

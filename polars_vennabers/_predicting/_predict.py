@@ -130,15 +130,14 @@ def predict_cross(
     >>> new.select(va.predict_cross({0: "first", 1: "second"}, by_fold)).item()
     {'lower': 0.0, 'upper': 1.0, 'probability': 0...}
     """
-    if not isinstance(fold, str):
-        raise TypeError(f"`fold` is {fold!r}; give the name of the column of folds")
+    fold = _options.fold(fold)
     packed, known_classes = _inputs.fold_scores(scores)
     deployment = Deployment(
         "calibrators",
         calibrators,
         by=by,
         fallback=fallback,
-        fold=_options.name("fold", fold),
+        fold=fold,
         classes=classes,
         loss=loss,
         merge=merge,
